@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint generate constraints
+
+demo: $(INSTALLED)  ## a simulated cluster through the real pipeline
+	$(BIN)/gpuledger demo --no-serve
+
+test: $(INSTALLED).dev  ## every test, on real servers that the tests fetch and start
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED).dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright --pythonpath $(BIN)/python
+	$(BIN)/lint-imports
+
+generate: $(INSTALLED).dev  ## the files that are derived from records and from the .proto
+	$(BIN)/python -m gpuledger.schemas.generate
+	$(BIN)/python -m grpc_tools.protoc -Icollector --descriptor_set_out=collector/podresources.binpb podresources.proto
+
+constraints: $(INSTALLED).dev  ## pin what is installed
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(INSTALLED).dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@ $(INSTALLED)

@@ -1,0 +1,55 @@
+import sys
+from collections.abc import Callable
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from ..errors import UserError
+from .chargeback import chargeback
+from .collect import collect
+from .demo import demo
+from .migrate import migrate
+from .options import with_option_groups
+from .output import say
+from .process import process
+from .replay import replay
+from .run import run
+from .sink import sink
+from .sql import sql
+from .watch import watch
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Try it": [demo, run, replay],
+    "Questions": [sql, chargeback],
+    "Services": [collect, watch, process, sink, migrate],
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(with_option_groups(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gpuledger {metadata.version('gpuledger')}")
+        raise typer.Exit
+
+
+@app.callback()
+def gpuledger(
+    _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Every GPU-second in a Kubernetes cluster, accounted for."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="gpuledger")
+    except* UserError as group:
+        first: BaseException = group
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]  # pyright: ignore[reportUnknownVariableType, reportUnknownMemberType]
+        say(f"gpuledger: {first}")
+        sys.exit(1)

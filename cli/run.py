@@ -1,0 +1,107 @@
+import asyncio
+import contextlib
+import functools
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from ..clock import now_ms
+from ..errors import UserError
+from ..schemas.base import Record
+from ..store.base import Store
+from .collect import AgentOptions
+from .options import DEFAULT_CLUSTER, ClusterOption, RetentionOptions, StoreOptions, option
+from .processor_options import ProcessorOptions
+from .service import run_service
+
+if TYPE_CHECKING:
+    from ..collector.agent import Agent
+    from ..collector.publishing import Publish
+    from ..collector.watcher import Watcher
+
+log = logging.getLogger(__name__)
+
+_WRITE_EVERY_SECONDS = 1
+
+
+def run(
+    agent_options: AgentOptions,
+    processor_options: ProcessorOptions,
+    store_options: StoreOptions,
+    retention: RetentionOptions,
+    cluster: ClusterOption = DEFAULT_CLUSTER,
+    for_seconds: Annotated[float | None, option("--for", "Stop after this long.", metavar="SECONDS", min=0)] = None,
+) -> None:
+    """Everything in one process, with no Kafka and no server, from whichever sources this machine has."""
+    from .pipeline import LocalProcessor
+
+    processor = LocalProcessor(processor_options.processor())
+    unwritten: list[Record] = []
+
+    async def publish(records: Sequence[Record]) -> None:
+        unwritten.extend(processor.process(records))
+
+    async def serve(stop: asyncio.Event) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            agent = _agent_if_any(agent_options, cluster)
+            watcher = await _watcher_if_any(stack, cluster, publish)
+            if not agent and not watcher:
+                cure = "Run it on a GPU machine, or set KUBECONFIG. `gpuledger demo` needs neither."
+                raise UserError("There is nothing to collect from", cure)
+            store = stack.enter_context(store_options.open_migrated(retention))
+            log.info("Store: %s", "the ClickHouse server" if store_options.clickhouse else store_options.folder)
+            if for_seconds is not None:
+                asyncio.get_running_loop().call_later(for_seconds, stop.set)
+            collected = asyncio.Event()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(_store_until(collected, store, unwritten))
+                async with asyncio.TaskGroup() as sources:
+                    if agent:
+                        sources.create_task(agent.run(publish, stop))
+                    if watcher:
+                        sources.create_task(watcher.run(stop))
+                collected.set()
+
+    run_service(serve)
+
+
+def _agent_if_any(options: AgentOptions, cluster: str) -> "Agent | None":
+    from ..collector.nvml import NoDriver
+
+    try:
+        return options.agent(cluster, needs_kubelet=False)
+    except NoDriver as error:
+        log.info("GPUs: none on this machine. %s", error.cause)
+        return None
+
+
+async def _watcher_if_any(stack: contextlib.AsyncExitStack, cluster: str, publish: "Publish") -> "Watcher | None":
+    from ..collector.kube_api import connect
+    from ..collector.watcher import Watcher
+
+    try:
+        api = await stack.enter_async_context(connect())
+        watcher = Watcher(cluster, api, publish, now_ms)
+        await watcher.start()
+    except UserError as error:
+        log.info("Pods and nodes: none. %s", error)
+        return None
+    log.info("Pods and nodes: from the API server at %s", api.address)
+    return watcher
+
+
+async def _store_until(collected: asyncio.Event, store: Store, unwritten: list[Record]) -> None:
+    from ..collector.publishing import pause
+    from ..sinks.clickhouse.ledger import LedgerKeeper
+    from ..sinks.clickhouse.service import keep_ledger, outlast_outage
+    from ..sinks.clickhouse.writer import Writer
+
+    writer, keeper = Writer(store), LedgerKeeper(store, now_ms, open_bucket_rest_factor=0)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(keep_ledger(keeper, collected))
+        while unwritten or not collected.is_set():
+            await pause(collected, _WRITE_EVERY_SECONDS)
+            batch = unwritten.copy()
+            unwritten.clear()
+            await outlast_outage(functools.partial(writer.write, batch), collected)
+    await asyncio.to_thread(keeper.finish)

@@ -1,0 +1,100 @@
+"""The node agent: the kubelet every second, a sample every interval."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..clock import SECOND_MS, Clock
+from ..schemas import NodeSample
+from .device_ids import resolve
+from .gpu_readings import NvmlGpus
+from .holdings import Observation, Timeline, apportion
+from .intervals import interval_end
+from .kubelet import Kubelet, KubeletUnavailable
+from .pod_folders import PodFolders
+from .publishing import Publish, pause
+
+log = logging.getLogger(__name__)
+
+_POLL_MS = SECOND_MS
+_TRUST_MS = 2 * _POLL_MS + 500  # one poll may fail without leaving a gap
+_MAX_LATE_MS = 2 * SECOND_MS
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    cluster: str
+    node: str
+    interval_ms: int
+    pod_logs: Path
+
+
+class Agent:
+    def __init__(self, settings: AgentSettings, gpus: NvmlGpus, kubelet: Kubelet | None, clock: Clock) -> None:
+        """With no kubelet, readings flow and all time is unobserved."""
+        self._settings = settings
+        self._gpus = gpus
+        self._kubelet = kubelet
+        self._clock = clock
+        self._timeline = Timeline(_TRUST_MS)
+        self._folders = PodFolders(settings.pod_logs)
+        self._kubelet_failing = False
+
+    async def run(self, publish: Publish, stop: asyncio.Event) -> None:
+        await self._poll_kubelet()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._poll_for_ever(stop))
+            await self._sample_for_ever(publish, stop)
+
+    async def _poll_for_ever(self, stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            await pause(stop, (_POLL_MS - self._clock() % _POLL_MS) / 1000)
+            await self._poll_kubelet()
+
+    async def _poll_kubelet(self) -> None:
+        if self._kubelet is None:
+            return self._timeline.observe(self._clock(), Observation((), "no_kubelet"))
+        try:
+            assignments = await asyncio.to_thread(self._kubelet.assignments)
+        except KubeletUnavailable as error:
+            self._timeline.fail(self._clock(), error.reason)
+            if not self._kubelet_failing:
+                log.warning("%s Until it answers, GPU time is unobserved.", error)
+            self._kubelet_failing = True
+            return
+        self._kubelet_failing = False
+        uids = self._folders.uids({(assignment.namespace, assignment.pod) for assignment in assignments})
+        self._timeline.observe(self._clock(), resolve(assignments, self._gpus.identities, uids))
+
+    async def _sample_for_ever(self, publish: Publish, stop: asyncio.Event) -> None:
+        start_ms = self._clock()
+        while not stop.is_set():
+            end_ms = interval_end(start_ms, self._settings.interval_ms)
+            while not stop.is_set() and (left_ms := end_ms - self._clock()) > 0:
+                await pause(stop, min(left_ms, _POLL_MS) / 1000)
+                await asyncio.to_thread(self._gpus.glance)
+            now_ms = self._clock()
+            end_ms = min(end_ms, now_ms)
+            if end_ms <= start_ms:
+                return  # stopped while the clock stood before the last sample's end
+            sample = await self._sample(start_ms, end_ms, read_over_ms=now_ms - start_ms)
+            await publish([sample])
+            # After a stall or a jump of the clock, the time in between is left unobserved.
+            start_ms = end_ms if now_ms - end_ms <= _MAX_LATE_MS else now_ms
+
+    async def _sample(self, start_ms: int, end_ms: int, read_over_ms: int) -> NodeSample:
+        spans = self._timeline.cut(start_ms, end_ms)
+        gpus = await asyncio.to_thread(self._gpus.read, read_over_ms)
+        for gpu in gpus:
+            if read_over_ms - (end_ms - start_ms) > _MAX_LATE_MS:
+                gpu.energy_millijoules = None  # it would include the time after the interval
+            apportion(gpu, spans)
+        return NodeSample(
+            cluster=self._settings.cluster,
+            node=self._settings.node,
+            start_ms=start_ms,
+            duration_ms=end_ms - start_ms,
+            driver_version=self._gpus.driver_version,
+            gpus=gpus,
+        )

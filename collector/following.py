@@ -1,0 +1,70 @@
+"""Following one kind of object: a list, then a watch, then a list again when the watch has expired."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+
+from .kube_api import ApiRefused, ApiUnavailable, Expired, KubeApi
+from .kube_objects import KubeObject
+
+log = logging.getLogger(__name__)
+
+Object = TypeVar("Object", bound=KubeObject)
+
+WATCH_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 10
+
+
+@dataclass
+class Follower(Generic[Object]):
+    api: KubeApi
+    path: str
+    object_type: type[Object]
+    on_object: Callable[[Object, bool], Awaitable[None]]  # the object, and whether it was deleted
+    on_listed: Callable[[list[tuple[str, str]]], Awaitable[None]]  # (name, UID) of all that exist
+    watch_seconds: int = WATCH_SECONDS
+    in_touch: bool = False
+    _version: str = ""
+
+    async def list_once(self) -> None:
+        existing: list[tuple[str, str]] = []
+        version = ""
+        async for items, version in self.api.pages(self.path):  # noqa: B007
+            for item in items:
+                listed = msgspec.json.decode(item, type=self.object_type)
+                existing.append((listed.metadata.name, listed.metadata.uid))
+                await self.on_object(listed, False)
+        await self.on_listed(existing)
+        self._version, self.in_touch = version, True
+
+    async def follow_for_ever(self) -> None:
+        pause_seconds = 0.5
+        while True:
+            try:
+                if not self._version:
+                    await self.list_once()
+                await self._watch()
+                pause_seconds = 0.5
+            except Expired:
+                self._version = ""
+            # A restarting API server refuses everyone until it has loaded its roles.
+            except (ApiUnavailable, ApiRefused) as error:
+                if self.in_touch:
+                    log.warning("%s; trying again", error.cause)
+                # Only a list proves that the picture is whole again.
+                self._version, self.in_touch = "", False
+                pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(pause_seconds / 2)
+
+    async def _watch(self) -> None:
+        async with contextlib.aclosing(self.api.watch(self.path, self._version, self.watch_seconds)) as events:
+            async for event in events:
+                changed = msgspec.json.decode(event.object, type=self.object_type)
+                if event.type != "BOOKMARK":
+                    await self.on_object(changed, event.type == "DELETED")
+                self._version = changed.metadata.resource_version

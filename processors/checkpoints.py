@@ -1,0 +1,97 @@
+"""A partition's memory, kept in a compacted topic.
+
+Each key's memory is one record that also says how far it had read. It is written only after the outputs so far
+are confirmed, so after a crash a replayed record either meets the memory it met before or is known to be done.
+"""
+
+import zlib
+from typing import Any
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from ..clock import DAY_MS
+from ..errors import UserError
+from ..transport.producer import Message
+from ..transport.settings import KafkaSettings
+from ..transport.topics import MAX_STATE_BYTES, state_topic
+from .step import Memory
+
+_FORMAT_VERSION = 1
+_FORGET_KEY_AFTER_MS = 7 * DAY_MS  # longer than the input topic keeps records
+
+
+class Checkpoint(msgspec.Struct):
+    format_version: int
+    memory: Memory
+    offset: int = -1
+    timestamp_ms: int = 0
+
+    def has_seen(self, offset: int, timestamp_ms: int) -> bool:
+        # A topic that was made anew reuses offsets, but not timestamps.
+        return offset <= self.offset and timestamp_ms <= self.timestamp_ms
+
+
+class PartitionMemory:
+    def __init__(self, topic: str, partition: int, checkpoints: dict[str, Checkpoint]) -> None:
+        self._topic = topic
+        self._partition = partition
+        self._checkpoints = checkpoints
+        self._changed: set[str] = set()
+
+    def memory_for(self, key: str, offset: int, timestamp_ms: int) -> Memory | None:
+        """The memory that this message is about to change, or None if it was processed before."""
+        checkpoint = self._checkpoints.get(key)
+        if checkpoint is None:
+            checkpoint = self._checkpoints[key] = Checkpoint(_FORMAT_VERSION, Memory())
+        elif checkpoint.has_seen(offset, timestamp_ms):
+            return None
+        checkpoint.offset = offset
+        checkpoint.timestamp_ms = max(checkpoint.timestamp_ms, timestamp_ms)
+        self._changed.add(key)
+        return checkpoint.memory
+
+    def take_changes(self, now_ms: int) -> list[Message]:
+        messages = [self._message(key, _pack(key, self._checkpoints[key])) for key in self._changed]
+        for key, checkpoint in list(self._checkpoints.items()):
+            if key not in self._changed and checkpoint.timestamp_ms < now_ms - _FORGET_KEY_AFTER_MS:
+                del self._checkpoints[key]
+                messages.append(self._message(key, None))
+        self._changed.clear()
+        return messages
+
+    def _message(self, key: str, value: bytes | None) -> Message:
+        return Message(self._topic, key.encode(), value, self._partition)
+
+
+async def load_partition(settings: KafkaSettings, partition: int) -> PartitionMemory:
+    source = TopicPartition(state_topic(settings), partition)
+    consumer: Any = AIOKafkaConsumer(**settings.client_arguments(), auto_offset_reset="earliest")
+    packed: dict[str, bytes | None] = {}
+    async with consumer:
+        consumer.assign([source])
+        end = (await consumer.end_offsets([source]))[source]
+        while await consumer.position(source) < end:
+            for message in (await consumer.getmany(timeout_ms=1000)).get(source, ()):
+                packed[message.key.decode()] = message.value
+    checkpoints = {key: _unpack(source.topic, value) for key, value in packed.items() if value}
+    return PartitionMemory(source.topic, partition, checkpoints)
+
+
+def _pack(key: str, checkpoint: Checkpoint) -> bytes:
+    packed = zlib.compress(msgspec.msgpack.encode(checkpoint), level=1)
+    if len(packed) > MAX_STATE_BYTES:
+        cause = f"What is remembered about {key} takes {len(packed)} bytes, and the limit is {MAX_STATE_BYTES}"
+        raise UserError(cause, "Delete the finished or unschedulable pods there, and restart the watcher.")
+    return packed
+
+
+def _unpack(topic: str, packed: bytes) -> Checkpoint:
+    try:
+        checkpoint = msgspec.msgpack.decode(zlib.decompress(packed), type=Checkpoint)
+    except (zlib.error, msgspec.DecodeError):
+        checkpoint = None
+    if checkpoint is None or checkpoint.format_version > _FORMAT_VERSION:
+        cure = "Upgrade this worker if a newer one wrote it. Otherwise delete that topic and restart the watcher."
+        raise UserError(f"Cannot read the processors' memory in {topic}", cure)
+    return checkpoint

@@ -1,0 +1,95 @@
+"""Processing the partitions that a worker owns, and the order in which the results become durable."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..clock import now_ms
+from ..errors import UserError
+from ..schemas import MalformedRecord, UnreadableVersion, decode
+from ..schemas.base import Record
+from ..schemas.topics import OUTPUT_TOPIC_OF, TELEMETRY
+from ..transport.dead_letters import DeadLetterCap, dead_letter, upgrade_needed
+from ..transport.outbox import Outbox
+from ..transport.settings import KafkaSettings
+from .checkpoints import PartitionMemory, load_partition
+from .step import FromTheFuture, Processor
+
+Commit = Callable[[dict[int, int]], Awaitable[None]]
+
+
+class Input(NamedTuple):
+    partition: int
+    offset: int
+    timestamp_ms: int
+    key: bytes | None
+    value: bytes | None
+
+
+@dataclass
+class _Owned:
+    memory: PartitionMemory
+    next_offset: int
+    committed_offset: int
+
+
+class Partitions:
+    def __init__(self, settings: KafkaSettings, processor: Processor, outbox: Outbox, cap: DeadLetterCap) -> None:
+        self._settings = settings
+        self._processor = processor
+        self._outbox = outbox
+        self._cap = cap
+        self._topic = settings.topic(TELEMETRY)
+        self._owned: dict[int, _Owned] = {}
+        self.lock = asyncio.Lock()  # held around each of the methods below
+
+    async def process(self, message: Input) -> None:
+        owned = self._owned.get(message.partition)
+        if owned is None:
+            memory = await load_partition(self._settings, message.partition)
+            owned = self._owned[message.partition] = _Owned(memory, message.offset, message.offset)
+        if message.offset < owned.next_offset:
+            return  # Faust went back to the committed offset
+        if message.offset > owned.next_offset:
+            cause = f"{self._topic}, partition {message.partition}, jumped from {owned.next_offset} to {message.offset}"
+            raise UserError(cause, "Start this worker again: it resumes at its last checkpoint.")
+        for output in self._outputs(owned.memory, message):
+            await self._outbox.put(OUTPUT_TOPIC_OF[type(output)], output)
+        owned.next_offset += 1
+
+    async def checkpoint(self, commit: Commit) -> None:
+        """Outputs, then memory, then offsets. A crash in between repeats work, and loses none."""
+        moved = {number: owned for number, owned in self._owned.items() if owned.next_offset > owned.committed_offset}
+        if not moved:
+            return
+        await self._outbox.confirm()
+        for owned in moved.values():
+            for message in owned.memory.take_changes(now_ms()):
+                await self._outbox.put_message(message)
+        await self._outbox.confirm()
+        await commit({number: owned.next_offset for number, owned in moved.items()})
+        for owned in moved.values():
+            owned.committed_offset = owned.next_offset
+
+    def release(self) -> None:
+        self._owned.clear()
+
+    def _outputs(self, partition: PartitionMemory, message: Input) -> list[Record]:
+        try:
+            record = decode(message.value or b"")
+            if type(record) not in TELEMETRY.records:
+                raise MalformedRecord(f"a record of this type does not belong in {self._topic}")
+            if message.key != record.key.encode():
+                raise MalformedRecord(f"the message's key must be {record.key}")
+            memory = partition.memory_for(record.key, message.offset, message.timestamp_ms)
+            outputs = [] if memory is None else self._processor.step(memory, record, now_ms())
+        except UnreadableVersion as error:
+            raise upgrade_needed(error, self._topic, message.partition, message.offset) from error
+        except (MalformedRecord, FromTheFuture) as error:
+            place = (self._topic, message.partition, message.offset)
+            letter = dead_letter("process", str(error), *place, message.key, message.value or b"")
+            self._cap.set_aside(letter)
+            return [letter]
+        self._cap.accepted()
+        return outputs

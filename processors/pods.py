@@ -1,0 +1,83 @@
+"""The pods under one key, with who owned each at any time."""
+
+from msgspec import Struct, structs
+
+from ..clock import MINUTE_MS
+from ..schemas import PodState
+from ..schemas.objects import Heartbeat
+from ..schemas.samples import Owner
+
+# A kubelet lets go of a pod shortly after its deletion. Later, the name is another pod's.
+_NAME_LINGERS_MS = MINUTE_MS
+_OWNERS_KEPT = 20
+
+
+class KnownPod(Struct):
+    state: PodState
+    owners: list[tuple[int, Owner]]  # each with the time it was first seen, oldest first
+
+    @property
+    def is_closed(self) -> bool:
+        """Deleted, or bound to a node and so moved to that node's key."""
+        return self.state.deleted or self.state.closes_pending
+
+    def owner_at(self, time_ms: int) -> Owner:
+        for seen_ms, owner in reversed(self.owners):
+            if seen_ms <= time_ms:
+                return owner
+        return self.owners[0][1]
+
+
+class PodBook(Struct):
+    by_uid: dict[str, KnownPod] = {}
+    uids_by_name: dict[str, list[str]] = {}
+
+    def note(self, state: PodState) -> KnownPod:
+        """Versions may come repeated or out of order."""
+        pod = self.by_uid.get(state.uid)
+        if pod is None:
+            pod = self.by_uid[state.uid] = KnownPod(state, [])
+            self.uids_by_name.setdefault(f"{state.namespace}/{state.name}", []).append(state.uid)
+        elif (state.deleted, state.seen_ms) > (pod.state.deleted, pod.state.seen_ms):
+            pod.state = state
+        owner = Owner(
+            pod_uid=state.uid,
+            workload_kind=state.workload_kind,
+            workload=state.workload,
+            labels=state.labels,
+            namespace_labels=state.namespace_labels,
+        )
+        if not pod.owners or state.seen_ms < pod.owners[-1][0] or owner != pod.owners[-1][1]:
+            pod.owners = sorted([*pod.owners, (state.seen_ms, owner)], key=lambda entry: entry[0])[-_OWNERS_KEPT:]
+        return pod
+
+    def find(self, namespace: str, name: str, uid: str, time_ms: int) -> KnownPod | None:
+        """By UID if there is one. Otherwise the pod that had the name at the time, since names are reused."""
+        if uid:
+            return self.by_uid.get(uid)
+        namesakes = (self.by_uid[known] for known in self.uids_by_name.get(f"{namespace}/{name}", ()))
+        born = [pod for pod in namesakes if pod.state.created_ms <= time_ms]
+        pod = max(born, key=lambda pod: pod.state.created_ms, default=None)
+        if pod and pod.state.deleted and time_ms >= pod.state.seen_ms + _NAME_LINGERS_MS:
+            return None
+        return pod
+
+    def missing_from(self, heartbeat: Heartbeat) -> list[PodState]:
+        """Deletions that no watcher was there to see."""
+        if heartbeat.pod_uids is None:
+            return []
+        alive = set(heartbeat.pod_uids)
+        return [
+            structs.replace(pod.state, deleted=True, seen_ms=heartbeat.seen_ms)
+            for uid, pod in self.by_uid.items()
+            if uid not in alive and not pod.is_closed and pod.state.seen_ms < heartbeat.seen_ms
+        ]
+
+    def forget_deleted(self, before_ms: int) -> None:
+        for state in [pod.state for pod in self.by_uid.values() if pod.is_closed]:
+            if state.seen_ms < before_ms:
+                del self.by_uid[state.uid]
+                name = f"{state.namespace}/{state.name}"
+                self.uids_by_name[name].remove(state.uid)
+                if not self.uids_by_name[name]:
+                    del self.uids_by_name[name]

@@ -1,0 +1,82 @@
+"""One record in, records out. Both the Faust worker and the single-process commands call this."""
+
+from msgspec import Struct, field
+
+from ..clock import HOUR_MS, MINUTE_MS
+from ..schemas import ClusterEvent, NodeSample, PodState
+from ..schemas.base import Record
+from ..schemas.objects import Heartbeat
+from ..schemas.topics import OUTPUT_TOPIC_OF
+from .attribution import attribute
+from .incidents import IncidentLog
+from .pods import PodBook
+
+MAX_AHEAD_MS = 5 * MINUTE_MS
+_TIDY_EVERY_MS = 5 * MINUTE_MS
+_REMEMBER_DELETED_MS = 15 * MINUTE_MS
+_WAIT_FOR_LAGGARD_MS = 6 * HOUR_MS
+
+
+class FromTheFuture(ValueError):
+    """Accepting it would move the ledger's horizon, and show every other node as silent."""
+
+
+class Memory(Struct):
+    """All that is remembered under one key: a node, or a namespace's unbound pods."""
+
+    pods: PodBook = field(default_factory=PodBook)
+    incidents: IncidentLog = field(default_factory=IncidentLog)
+    agent_clock_ms: int = 0
+    watcher_clock_ms: int = 0
+    tidied_ms: int = 0
+
+    @property
+    def clock_ms(self) -> int:
+        return max(self.agent_clock_ms, self.watcher_clock_ms)
+
+
+class Processor:
+    def step(self, memory: Memory, record: Record, now_ms: int) -> list[Record]:
+        """Changes `memory`, unless it raises `FromTheFuture`. Only that check uses the wall clock."""
+        _advance_clocks(memory, record, now_ms)
+        outputs: list[Record] = []
+        if isinstance(record, Heartbeat):
+            for deletion in memory.pods.missing_from(record):
+                outputs += self._join(memory, deletion)
+        outputs += self._join(memory, record)
+        if memory.clock_ms >= memory.tidied_ms + _TIDY_EVERY_MS:
+            _tidy(memory)
+        return outputs
+
+    def _join(self, memory: Memory, record: Record) -> list[Record]:
+        is_copy = isinstance(record, PodState) and record.closes_pending
+        if isinstance(record, PodState):
+            memory.pods.note(record)
+        elif isinstance(record, NodeSample):
+            attribute(record, memory.pods)
+        outputs: list[Record] = [record] if type(record) in OUTPUT_TOPIC_OF and not is_copy else []
+        if not is_copy:
+            outputs += memory.incidents.step(record, memory.pods)
+        return outputs
+
+
+def _advance_clocks(memory: Memory, record: Record, now_ms: int) -> None:
+    if isinstance(record, ClusterEvent):
+        return  # its times come from whichever component reported it
+    from_agent = isinstance(record, NodeSample)
+    time_ms: int = record.end_ms if from_agent else getattr(record, "seen_ms", 0)
+    if time_ms > now_ms + MAX_AHEAD_MS:
+        raise FromTheFuture(f"the record is {(time_ms - now_ms) // 1000} s in the future: check the sender's clock")
+    if from_agent:
+        memory.agent_clock_ms = max(memory.agent_clock_ms, time_ms)
+    else:
+        memory.watcher_clock_ms = max(memory.watcher_clock_ms, time_ms)
+
+
+def _tidy(memory: Memory) -> None:
+    """Forget what both the agent and the watcher have moved past, but wait only so long for the slower one."""
+    slower_ms = min(memory.agent_clock_ms or memory.clock_ms, memory.watcher_clock_ms)
+    before_ms = max(slower_ms, memory.clock_ms - _WAIT_FOR_LAGGARD_MS) - _REMEMBER_DELETED_MS
+    memory.pods.forget_deleted(before_ms)
+    memory.incidents.forget(memory.pods, before_ms)
+    memory.tidied_ms = memory.clock_ms

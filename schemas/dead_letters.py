@@ -1,0 +1,25 @@
+"""Messages that were set aside."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from .base import Record, TimeMs
+
+
+class DeadLetter(Record, kw_only=True, tag="dead_letter"):
+    """A message that a service could not use, with the reason. `cluster` is `unknown` if the key does not tell."""
+
+    time_ms: TimeMs
+    service: str
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    message_key: bytes | None = None
+    message: bytes
+    truncated: Annotated[bool, Meta(description="`message` is only the start of the original")] = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.topic}/{self.partition}"

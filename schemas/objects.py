@@ -1,0 +1,155 @@
+"""What the watcher saw in the Kubernetes API."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from .base import Amount, Count, Labels, Name, Origin, Part, Record, TimeMs, namespace_key, node_key, place_key
+
+
+class Resources(Part, kw_only=True):
+    cpu_millicores: Amount | None = None
+    memory_bytes: Amount | None = None
+    ephemeral_storage_bytes: Amount | None = None
+    extended: Annotated[dict[str, Amount], Meta(description="By resource name, such as nvidia.com/gpu")] = {}
+
+
+class Condition(Part, kw_only=True):
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    changed_ms: TimeMs | None = None
+
+
+class Termination(Part, kw_only=True):
+    container_id: str = ""
+    exit_code: int
+    reason: str = ""
+    message: str = ""
+    started_ms: TimeMs | None = None
+    finished_ms: TimeMs | None = None
+
+
+class Container(Part, kw_only=True):
+    name: str
+    role: Literal["app", "init", "sidecar"] = "app"
+    requests: Resources
+    limits: Resources
+    container_id: Annotated[str, Meta(description="Without the runtime's prefix")] = ""
+    restart_count: Count = 0
+    running_since_ms: TimeMs | None = None
+    waiting_reason: str = ""
+    waiting_message: str = ""
+    terminated: Termination | None = None
+    last_terminated: Termination | None = None
+
+
+class PodState(Record, kw_only=True, tag="pod"):
+    """One version of a pod. It never carries environments, commands or arguments."""
+
+    namespace: Name
+    name: Name
+    uid: Name
+    node: str = ""
+    seen_ms: TimeMs
+    created_ms: TimeMs
+    started_ms: TimeMs | None = None
+    deletion_requested_ms: TimeMs | None = None
+    deleted: bool = False
+    closes_pending: Annotated[bool, Meta(description="A copy, under the key that the pod had while unbound")] = False
+    workload_kind: str = ""
+    workload: str = ""
+    labels: Labels = {}
+    namespace_labels: Labels = {}
+    annotations: Annotated[Labels, Meta(description="Only gpuledger's own and those of GPU sharing layers")] = {}
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+    qos: str = ""
+    priority: int = 0
+    restart_policy: str = ""
+    nominated_node: str = ""
+    conditions: list[Condition] = []
+    containers: list[Container] = []
+
+    @property
+    def key(self) -> str:
+        return place_key(self.cluster, "" if self.closes_pending else self.node, self.namespace)
+
+
+class Taint(Part, kw_only=True):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+
+class NodeState(Record, kw_only=True, tag="node"):
+    """One version of a Node."""
+
+    node: Name
+    uid: str = ""
+    seen_ms: TimeMs
+    deleted: bool = False
+    origin: Origin = "measured"
+    labels: Labels = {}
+    gpu_count: Annotated[int, Meta(ge=0, le=2**16 - 1, description="Cards, as far as the Node tells")] = 0
+    gpu_model: str = ""
+    capacity: Resources | None = None
+    allocatable: Resources | None = None
+    unschedulable: bool = False
+    taints: list[Taint] = []
+    conditions: list[Condition] = []
+
+    @property
+    def key(self) -> str:
+        return node_key(self.cluster, self.node)
+
+
+class ClusterEvent(Record, kw_only=True, tag="event"):
+    """A Kubernetes Event. A repeat updates it: same `uid`, higher `count`."""
+
+    uid: Name
+    node: str = ""
+    namespace: str = ""
+    object_kind: str
+    object_name: str
+    object_uid: str = ""
+    field_path: str = ""
+    related_name: str = ""
+    severity: Annotated[str, Meta(description="`Normal` or `Warning`")] = ""
+    reason: str = ""
+    message: str = ""
+    source: str = ""
+    count: Count = 1
+    first_ms: TimeMs
+    last_ms: TimeMs
+    annotations: Labels = {}
+
+    @property
+    def key(self) -> str:
+        return place_key(self.cluster, self.node, self.namespace)
+
+
+class Heartbeat(Record, kw_only=True, tag="heartbeat"):
+    """The watcher is alive and this node exists. With no node, it speaks for a namespace's unbound pods."""
+
+    node: str = ""
+    namespace: str = ""
+    seen_ms: TimeMs
+    pod_uids: Annotated[list[str] | None, Meta(description="If given, any other pod under this key is gone")] = None
+
+    @property
+    def key(self) -> str:
+        return place_key(self.cluster, self.node, self.namespace)
+
+
+class Roster(Record, kw_only=True, tag="roster"):
+    """Every node that exists. It closes the nodes that were deleted while no watcher ran."""
+
+    seen_ms: TimeMs
+    nodes: list[str]
+
+    @property
+    def key(self) -> str:
+        return namespace_key(self.cluster, "")

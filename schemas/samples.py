@@ -1,0 +1,132 @@
+"""One node's GPUs over one interval."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from .base import BUCKET_MS, Amount, Count, Labels, Name, Origin, Part, Record, TimeMs, node_key
+
+Percent = Annotated[float, Meta(ge=0, le=100)]
+SpanMs = Annotated[int, Meta(ge=0, le=BUCKET_MS)]
+GpuMicroseconds = Annotated[int, Meta(ge=0, le=BUCKET_MS * 1000)]
+Small = Annotated[int, Meta(ge=0, le=2**16 - 1)]
+
+
+class Owner(Part, kw_only=True):
+    """The pod behind a share, as it was at the time."""
+
+    pod_uid: str
+    workload_kind: str
+    workload: str
+    labels: Labels = {}
+    namespace_labels: Labels = {}
+
+
+class Share(Part, kw_only=True):
+    """One container's part of one GPU, over one unbroken stretch of a sample.
+
+    Only `held` shares are billed. The other kinds have no `gpu_us`: they say where the rest of the use went.
+    """
+
+    kind: Literal["held", "unallocated", "host", "remainder"] = "held"
+    namespace: str = ""
+    pod: str = ""
+    pod_uid: Annotated[str, Meta(description="As the node shows it; empty where it does not")] = ""
+    container: str = ""
+    device_id: Annotated[str, Meta(description="The kubelet's name for the device")] = ""
+    mig_profile: str = ""
+    offset_ms: SpanMs = 0
+    duration_ms: SpanMs
+    gpu_us: Annotated[GpuMicroseconds, Meta(description="Time held, times the fraction of the GPU")]
+    busy_gpu_us: GpuMicroseconds | None = None
+    energy_millijoules: Amount | None = None
+    memory_used_bytes: Amount | None = None
+    reason: Annotated[str, Meta(description="Why something about this share is unknown")] = ""
+    owner: Annotated[Owner | None, Meta(description="Filled in by the processor, if it knows the pod")] = None
+
+
+class Gap(Part, kw_only=True):
+    """A stretch of a sample in which nobody could tell who held the GPU."""
+
+    offset_ms: SpanMs = 0
+    duration_ms: SpanMs
+    gpu_us: GpuMicroseconds
+    reason: str
+
+
+class GpuSample(Part, kw_only=True):
+    """One GPU over the interval. A reading that is absent or null is unknown, never 0."""
+
+    uuid: Name
+    model: str = ""
+    index: Small | None = None
+    minor: Small | None = None
+    pci_bus_id: str = ""
+    status: Annotated[str, Meta(description="`ok`, or why the GPU gave no readings")] = "ok"
+
+    util_percent: Percent | None = None
+    memory_util_percent: Percent | None = None
+    encoder_util_percent: Percent | None = None
+    decoder_util_percent: Percent | None = None
+    engine_active_percent: Percent | None = None
+    sm_active_percent: Percent | None = None
+    tensor_active_percent: Percent | None = None
+    dram_active_percent: Percent | None = None
+    memory_used_bytes: Amount | None = None
+    memory_reserved_bytes: Amount | None = None
+    memory_total_bytes: Amount | None = None
+    power_milliwatts: Count | None = None
+    power_limit_milliwatts: Count | None = None
+    energy_millijoules: Annotated[Amount, Meta(description="Used within this interval")] | None = None
+    temperature_celsius: Small | None = None
+    memory_temperature_celsius: Small | None = None
+    sm_clock_mhz: Small | None = None
+    memory_clock_mhz: Small | None = None
+    throttle_reasons: Annotated[Amount, Meta(description="NVML's bits, combined over the interval")] | None = None
+    pcie_tx_bytes_per_second: Amount | None = None
+    pcie_rx_bytes_per_second: Amount | None = None
+    pcie_replays: Count | None = None
+    nvlink_tx_bytes_per_second: Amount | None = None
+    nvlink_rx_bytes_per_second: Amount | None = None
+    ecc_corrected_errors: Amount | None = None
+    ecc_uncorrected_errors: Amount | None = None
+    remapped_rows_correctable: Count | None = None
+    remapped_rows_uncorrectable: Count | None = None
+    row_remap_pending: bool | None = None
+    row_remap_failed: bool | None = None
+
+    shares: list[Share] = []
+    gaps: list[Gap] = []
+
+
+class NodeSample(Record, kw_only=True, tag="node_sample"):
+    """Every GPU of one node over `[start_ms, start_ms + duration_ms)`. It needs no other sample to be understood."""
+
+    node: Name
+    start_ms: TimeMs
+    duration_ms: Annotated[int, Meta(ge=1, le=BUCKET_MS)]
+    origin: Origin = "measured"
+    driver_version: str = ""
+    gpus: Annotated[list[GpuSample], Meta(max_length=256)] = []
+
+    def __post_init__(self) -> None:
+        if self.start_ms // BUCKET_MS != (self.end_ms - 1) // BUCKET_MS:
+            raise ValueError("the sample crosses a 15-minute edge")
+        if len({gpu.uuid for gpu in self.gpus}) != len(self.gpus):
+            raise ValueError("the sample lists a GPU twice")
+        for gpu in self.gpus:
+            claimed_gpu_us = 0
+            for part in (*gpu.shares, *gpu.gaps):
+                if part.offset_ms + part.duration_ms > self.duration_ms or part.gpu_us > part.duration_ms * 1000:
+                    raise ValueError(f"a share or gap of {gpu.uuid} does not fit in its interval")
+                claimed_gpu_us += part.gpu_us
+            if claimed_gpu_us > self.duration_ms * 1000:
+                raise ValueError(f"the shares of {gpu.uuid} add up to more than one GPU")
+
+    @property
+    def end_ms(self) -> int:
+        return self.start_ms + self.duration_ms
+
+    @property
+    def key(self) -> str:
+        return node_key(self.cluster, self.node)

@@ -1,0 +1,35 @@
+"""The topics, and the records that each carries."""
+
+from dataclasses import dataclass
+
+from .base import Record
+from .dead_letters import DeadLetter
+from .incidents import Incident
+from .objects import ClusterEvent, Heartbeat, NodeState, PodState, Roster
+from .samples import NodeSample
+
+DEFAULT_PREFIX = "gpuledger"
+MAX_RECORD_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Topic:
+    suffix: str
+    records: tuple[type[Record], ...]
+    retention_days: int
+
+    def name(self, prefix: str = DEFAULT_PREFIX) -> str:
+        return f"{prefix}.{self.suffix}"
+
+
+SAMPLES = Topic("samples", (NodeSample,), retention_days=3)
+OBJECTS = Topic("objects", (PodState, NodeState, ClusterEvent, Roster), retention_days=7)
+INCIDENTS = Topic("incidents", (Incident,), retention_days=30)
+DEAD_LETTERS = Topic("dead-letters", (DeadLetter,), retention_days=30)
+TELEMETRY = Topic("telemetry", (*SAMPLES.records, *OBJECTS.records, Heartbeat), retention_days=3)
+
+STORED_TOPICS = (SAMPLES, OBJECTS, INCIDENTS)
+TOPICS = (TELEMETRY, *STORED_TOPICS, DEAD_LETTERS)
+RECORD_TYPES = tuple(dict.fromkeys(record for topic in TOPICS for record in topic.records))
+
+OUTPUT_TOPIC_OF = {record: topic for topic in (*STORED_TOPICS, DEAD_LETTERS) for record in topic.records}

@@ -1,0 +1,107 @@
+"""The objects that an API server would show for a scenario, passed through the watcher's own logic."""
+
+from collections.abc import Iterator
+
+from ..clock import from_ms
+from ..collector import kube_objects as kube
+from ..collector.cluster_view import ClusterView
+from ..schemas.base import Record
+from .scenario import Scenario, SimNode, SimPod, stable_uuid
+
+CONTAINER = "main"
+
+
+def watched_records(scenario: Scenario) -> Iterator[tuple[int, Record]]:
+    """In order of time, each with its time."""
+    view = ClusterView(scenario.cluster, scenario.origin)
+    for name, labels in scenario.namespace_labels.items():
+        view.namespace_seen(kube.KubeObject(metadata=kube.Metadata(name=name, labels=labels)), scenario.start_ms)
+    changes: list[tuple[int, SimNode | SimPod, bool]] = []
+    for node in scenario.nodes:
+        changes.append((node.created_ms, node, False))
+        if node.deleted_ms is not None:
+            changes.append((node.deleted_ms, node, True))
+    for pod in scenario.pods:
+        changes += [(time_ms, pod, False) for time_ms in {pod.created_ms, pod.started_ms, *pod.oom_restarts_ms}]
+        if pod.ended_ms is not None:
+            changes.append((pod.ended_ms, pod, True))
+    for time_ms, subject, deleted in sorted(changes, key=lambda change: change[0]):
+        if time_ms > scenario.end_ms:
+            return
+        if isinstance(subject, SimNode):
+            records = view.node_seen(_node(subject), time_ms, deleted=deleted)
+        else:
+            records = view.pod_seen(_pod(subject, time_ms), subject.workload, time_ms, deleted=deleted)
+        yield from ((time_ms, record) for record in records)
+
+
+def _node(node: SimNode) -> kube.Node:
+    amounts = {"cpu": "96", "memory": str(node.memory_bytes), "nvidia.com/gpu": str(len(node.gpu_uuids))}
+    labels = {"nvidia.com/gpu.product": node.model.replace(" ", "-"), **node.labels}
+    return kube.Node(
+        metadata=kube.Metadata(name=node.name, uid=stable_uuid(node.name, node.created_ms), labels=labels),
+        status=kube.NodeStatus(
+            capacity=amounts, allocatable=amounts, conditions=[kube.Condition(type="Ready", status="True")]
+        ),
+    )
+
+
+def _pod(pod: SimPod, time_ms: int) -> kube.Pod:
+    gpus = {"nvidia.com/gpu": str(len(pod.gpu_uuids))}
+    requests = {"cpu": f"{pod.cpu_millicores}m", "memory": str(pod.memory_request_bytes), **gpus}
+    limits = gpus | ({"memory": str(pod.memory_limit_bytes)} if pod.memory_limit_bytes else {})
+    bound = time_ms >= pod.started_ms
+    return kube.Pod(
+        metadata=kube.Metadata(
+            name=pod.name,
+            namespace=pod.namespace,
+            uid=pod.uid,
+            labels=pod.labels,
+            creation_timestamp=from_ms(pod.created_ms),
+        ),
+        spec=kube.PodSpec(
+            node_name=pod.node if bound else "",
+            containers=[
+                kube.ContainerSpec(name=CONTAINER, resources=kube.Requirements(requests=requests, limits=limits))
+            ],
+        ),
+        status=_status(pod, time_ms) if bound else kube.PodStatus(phase="Pending", qos_class="Burstable"),
+    )
+
+
+def _status(pod: SimPod, time_ms: int) -> kube.PodStatus:
+    starts_ms = [pod.started_ms, *(kill_ms for kill_ms in pod.oom_restarts_ms if kill_ms <= time_ms)]
+    run = len(starts_ms) - 1
+
+    def ended(run: int, at_ms: int, reason: str, exit_code: int) -> kube.ContainerState:
+        return kube.ContainerState(
+            terminated=kube.StateDetail(
+                reason=reason,
+                exit_code=exit_code,
+                container_id=container_id(pod, run),
+                started_at=from_ms(starts_ms[run]),
+                finished_at=from_ms(at_ms),
+            )
+        )
+
+    container = kube.ContainerStatus(name=CONTAINER, container_id=container_id(pod, run), restart_count=run)
+    status = kube.PodStatus(
+        phase="Running", qos_class="Burstable", start_time=from_ms(pod.started_ms), container_statuses=[container]
+    )
+    if run:
+        container.last_state = ended(run - 1, starts_ms[run], "OOMKilled", 137)
+    if pod.ended_ms is None or time_ms < pod.ended_ms:
+        container.state = kube.ContainerState(running=kube.StateDetail(started_at=from_ms(starts_ms[run])))
+    elif pod.ending == "oom":
+        status.phase, container.state = "Failed", ended(run, pod.ended_ms, "OOMKilled", 137)
+    elif pod.ending == "evicted":
+        status.phase, container.state = "Failed", ended(run, pod.ended_ms, "Error", 137)
+        status.reason = "Evicted"
+        status.message = "The node was low on resource: memory. Threshold quantity: 100Mi, available: 61Mi. "
+    else:
+        status.phase, container.state = "Succeeded", ended(run, pod.ended_ms, "Completed", 0)
+    return status
+
+
+def container_id(pod: SimPod, run: int) -> str:
+    return stable_uuid(pod.uid, run).replace("-", "") * 2

@@ -1,0 +1,16 @@
+"""A scenario as the stream that its agents and its watcher would send."""
+
+import heapq
+from collections.abc import Iterator
+
+from ..schemas.base import Record
+from .api_server import watched_records
+from .nodes import node_samples
+from .scenario import Scenario
+
+
+def play(scenario: Scenario) -> Iterator[tuple[int, Record]]:
+    """Each record with the time at which it would be sent, in that order."""
+    agents = [((sample.end_ms, sample) for sample in node_samples(scenario, node)) for node in scenario.nodes]
+    streams: list[Iterator[tuple[int, Record]]] = [watched_records(scenario), *agents]
+    return heapq.merge(*streams, key=lambda timed: timed[0])

@@ -1,0 +1,73 @@
+"""What happens in a simulated cluster. It is also the truth that tests hold the ledger to."""
+
+import uuid
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Literal
+
+from ..collector.owners import Workload
+from ..schemas.base import BUCKET_MS, Labels, Origin
+
+Stretch = tuple[int, int]  # [from_ms, to_ms)
+GIB = 2**30
+
+
+def stable_uuid(*names: object) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, "/".join(map(str, names))))
+
+
+@dataclass
+class SimNode:
+    name: str
+    model: str
+    gpu_uuids: list[str]
+    created_ms: int
+    deleted_ms: int | None = None
+    labels: Labels = field(default_factory=Labels)
+    memory_bytes: int = 512 * GIB
+    agent_down: list[Stretch] = field(default_factory=list[Stretch])
+    kubelet_down: list[Stretch] = field(default_factory=list[Stretch])
+
+
+@dataclass(frozen=True)
+class Load:
+    """How a pod uses its GPUs."""
+
+    shape: Literal["steady", "daily", "bursts"]
+    percent: float
+    memory_fraction: float
+
+
+@dataclass
+class SimPod:
+    namespace: str
+    name: str
+    uid: str
+    workload: Workload
+    node: str
+    gpu_uuids: list[str]
+    created_ms: int
+    started_ms: int
+    ended_ms: int | None
+    fraction: Fraction | int = 1
+    labels: Labels = field(default_factory=Labels)
+    load: Load | None = None
+    ending: Literal["completed", "deleted", "oom", "evicted"] = "completed"
+    oom_restarts_ms: list[int] = field(default_factory=list[int])
+    cpu_millicores: int = 4000
+    memory_request_bytes: int = 16 * GIB
+    memory_limit_bytes: int | None = None
+
+
+@dataclass
+class Scenario:
+    cluster: str
+    origin: Origin
+    start_ms: int
+    end_ms: int
+    nodes: list[SimNode]
+    pods: list[SimPod]
+    namespace_labels: dict[str, Labels] = field(default_factory=dict[str, Labels])
+    # (from when, how long samples are), in order of time
+    intervals_ms: list[tuple[int, int]] = field(default_factory=lambda: [(0, BUCKET_MS)])
+    seed: int | None = None  # for the GPUs' readings; without it they have none

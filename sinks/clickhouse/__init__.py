@@ -1,0 +1,1 @@
+"""Migrations, the writer and the ledger."""

@@ -1,0 +1,1 @@
+ALTER TABLE {table:Identifier} MODIFY TTL received + toIntervalDay({days:UInt32})

@@ -1,0 +1,1 @@
+ALTER TABLE {table:Identifier} MODIFY TTL start + toIntervalDay({days:UInt32})

@@ -1,0 +1,2 @@
+SELECT sum(gpus) AS gpus
+FROM (SELECT max(length(gpu_uuids)) AS gpus FROM inventories WHERE cluster = {cluster:String} GROUP BY node)

@@ -1,0 +1,175 @@
+-- Recompute some buckets of one cluster from samples, pods, nodes and presence. docs/architecture.md has the protocol.
+INSERT INTO ledger_rows (cluster, start, gpu, version, lines)
+WITH
+    {buckets_ms:Array(Int64)} AS wanted_ms,
+    wanted AS (SELECT toDateTime(intDiv(arrayJoin(wanted_ms), 1000), 'UTC')),
+    samples AS
+    (
+        SELECT
+            toUnixTimestamp64Milli(start) AS start_ms, intDiv(start_ms, 900000) * 900000 AS bucket_ms,
+            toString(gpu_uuid) AS gpu, node, gpu_model, duration_ms, util_percent, energy_millijoules, shares, gaps
+        FROM sample_rows FINAL
+        WHERE cluster = {cluster:String} AND toStartOfFifteenMinutes(start) IN wanted
+    ),
+
+    -- Where samples overlap the earlier start wins, and `cut_ms` of the later one is dropped.
+    clipped AS
+    (
+        SELECT
+            *,
+            least(toInt64(duration_ms), greatest(0, max(start_ms + duration_ms) OVER (
+                PARTITION BY bucket_ms, gpu ORDER BY start_ms ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+            ) - start_ms)) AS cut_ms
+        FROM samples
+    ),
+
+    -- Each sample as lines: its held shares, its gaps, and what is left as unheld.
+    -- A line is (state, namespace, pod, uid, container, profile, reason, from, to, gpu_us, busy, energy, memory).
+    sample_lines AS
+    (
+        WITH
+            duration_ms - cut_ms AS kept_ms,
+            (part, amount) -> intDiv(
+                amount * greatest(0, part.offset_ms + part.duration_ms - greatest(toInt64(part.offset_ms), cut_ms)),
+                greatest(1, part.duration_ms)
+            ) AS kept_of,
+            arrayMap(
+                s -> ('held', toString(s.namespace), s.pod, s.pod_uid, toString(s.container), toString(s.mig_profile),
+                      toString(s.reason), greatest(toInt64(s.offset_ms), cut_ms), toInt64(s.offset_ms + s.duration_ms),
+                      toInt64(kept_of(s, s.gpu_us)), toInt64(kept_of(s, s.busy_gpu_us)),
+                      toInt64(kept_of(s, s.energy_millijoules)), s.memory_used_bytes),
+                arrayFilter(s -> s.kind IN ('', 'held'), shares)
+            ) AS held,
+            kept_ms * 1000 - arraySum(l -> l.10, held) AS rest_us,
+            if(util_percent IS NULL, NULL,
+                greatest(0, toInt64(round(kept_ms * 10 * toFloat64(util_percent))) - arraySum(l -> ifNull(l.11, 0), held))
+            ) AS device_rest_busy_us,
+            -- If a holder's own use is unknown, the device's use cannot be pinned on the rest.
+            if(arrayExists(l -> l.11 IS NULL, held), NULL, device_rest_busy_us) AS rest_busy_us,
+            if(energy_millijoules IS NULL, NULL,
+                greatest(0, intDiv(toInt64(energy_millijoules) * kept_ms, duration_ms) - arraySum(l -> ifNull(l.12, 0), held))
+            ) AS rest_energy,
+            (amount, gpu_us) -> toInt64(intDiv(toInt128(amount) * gpu_us, greatest(1, rest_us))) AS part_of_rest,
+            arrayMap(
+                g -> ('unobserved', '', '', '', '', '', toString(g.reason),
+                      greatest(toInt64(g.offset_ms), cut_ms), toInt64(g.offset_ms + g.duration_ms),
+                      toInt64(kept_of(g, g.gpu_us)), part_of_rest(rest_busy_us, kept_of(g, g.gpu_us)),
+                      part_of_rest(rest_energy, kept_of(g, g.gpu_us)), CAST(NULL, 'Nullable(UInt64)')),
+                gaps
+            ) AS unobserved,
+            ('unheld', '', '', '', '', '', '', cut_ms, toInt64(duration_ms),
+             greatest(0, rest_us - arraySum(l -> l.10, unobserved)),
+             rest_busy_us - arraySum(l -> ifNull(l.11, 0), unobserved),
+             rest_energy - arraySum(l -> ifNull(l.12, 0), unobserved), CAST(NULL, 'Nullable(UInt64)')) AS unheld
+        SELECT
+            bucket_ms, gpu, toString(node) AS node, toString(gpu_model) AS gpu_model,
+            line.1 AS state, line.2 AS namespace, line.3 AS pod, line.4 AS node_uid, line.5 AS container,
+            line.6 AS mig_profile, line.7 AS reason, start_ms + line.8 AS from_ms, start_ms + line.9 AS to_ms,
+            line.10 AS gpu_us, line.11 AS busy_gpu_us, line.12 AS energy, line.13 AS memory_bytes,
+            if(state = 'unheld', kept_ms, 0) AS sampled_ms
+        FROM clipped
+        ARRAY JOIN arrayConcat(held, unobserved, [unheld]) AS line
+        WHERE cut_ms < duration_ms
+    ),
+
+    -- Capacity that no sample covers.
+    silent_lines AS
+    (
+        WITH t -> least(greatest(t, piece.from_ms), piece.to_ms) AS within_piece
+        SELECT
+            piece.bucket_ms, piece.gpu, toString(piece.node), toString(piece.gpu_model),
+            'unobserved', '', '', '', '', '', if(startsWith(piece.gpu, 'node/'), 'agent_not_reporting', 'agent_silent'),
+            piece.from_ms, piece.to_ms,
+            toInt64(piece.gpus * 1000 * (piece.to_ms - piece.from_ms - toInt64(arrayReduce(
+                'intervalLengthSum', arrayMap(t -> within_piece(t), covered.starts), arrayMap(t -> within_piece(t), covered.ends)
+            )))),
+            NULL, NULL, NULL, 0
+        FROM
+        (
+            SELECT
+                bucket_ms, p.gpu AS gpu, p.node AS node, p.gpu_model AS gpu_model, p.gpus AS gpus,
+                greatest(p.from_ms, bucket_ms) AS from_ms, least(p.to_ms, bucket_ms + 900000, {horizon_ms:Int64}) AS to_ms
+            FROM (SELECT * FROM presence WHERE cluster = {cluster:String} AND to_ms > wanted_ms[1]) AS p
+            ARRAY JOIN arrayFilter(b -> b < p.to_ms AND b + 900000 > p.from_ms, wanted_ms) AS bucket_ms
+        ) AS piece
+        LEFT JOIN
+        (
+            SELECT bucket_ms, gpu, groupArray(start_ms) AS starts, groupArray(start_ms + duration_ms) AS ends
+            FROM samples
+            GROUP BY bucket_ms, gpu
+        ) AS covered ON piece.bucket_ms = covered.bucket_ms AND piece.gpu = covered.gpu
+        WHERE piece.from_ms < piece.to_ms
+    ),
+
+    -- A row that the bucket already has is written again even if it has no line left.
+    placeholders AS
+    (
+        SELECT toInt64(start) * 1000, toString(gpu), '', '', 'unheld', '', '', '', '', '', '', 0, 0, 0, NULL, NULL, NULL, 0
+        FROM ledger_rows
+        WHERE cluster = {cluster:String} AND start IN wanted
+    ),
+
+    -- A share finds its pod by the UID that the node gave, or else by its name at the time.
+    pods_in_time AS
+    (
+        SELECT
+            found_by, uid, workload_kind, workload, labels_id,
+            multiIf(position > 1, seen_ms, found_by = uid, 0, created_ms) AS since_ms,
+            -- A kubelet lets go of a pod shortly after its deletion. Later, the name is another pod's.
+            if(found_by = uid OR deleted_ms = 0, 4102444800000, deleted_ms + 60000) AS until_ms
+        FROM
+        (
+            SELECT
+                uid, node, namespace, name, workload_kind, workload, labels_id, seen_ms, created_ms, deleted,
+                row_number() OVER (PARTITION BY uid ORDER BY seen_ms) AS position,
+                minIf(seen_ms, deleted) OVER (PARTITION BY uid) AS deleted_ms
+            FROM pod_versions FINAL
+            WHERE cluster = {cluster:String} AND node != ''
+                AND (namespace, name) IN (SELECT DISTINCT s.namespace, s.pod FROM samples ARRAY JOIN shares AS s)
+        )
+        ARRAY JOIN [uid, concat(node, '/', namespace, '/', name)] AS found_by
+        -- The news of a deletion can be later than the successor's creation, and must not hide it.
+        WHERE position = 1 OR NOT deleted
+    ),
+
+    nodes_in_time AS
+    (
+        SELECT
+            toString(node) AS node, node_labels_id,
+            if(row_number() OVER (PARTITION BY node ORDER BY seen_ms) = 1, 0, seen_ms) AS since_ms
+        FROM node_versions FINAL
+        WHERE cluster = {cluster:String} AND NOT deleted
+    ),
+
+    totals AS
+    (
+        WITH p.uid != '' AND l.from_ms < p.until_ms AS pod_known
+        SELECT
+            l.bucket_ms AS bucket_ms, l.gpu AS gpu,
+            (
+                l.state, l.node, l.gpu_model, l.namespace, l.pod, if(pod_known, p.uid, l.node_uid), l.container,
+                if(pod_known, toString(p.workload_kind), ''), if(pod_known, p.workload, ''), if(pod_known, p.labels_id, 0),
+                n.node_labels_id, l.mig_profile,
+                if(l.state = 'held' AND l.reason = '' AND NOT pod_known, 'pod_unknown', l.reason)
+            ) AS who,
+            (
+                sum(l.gpu_us), sumIf(l.gpu_us, l.busy_gpu_us IS NOT NULL), sum(l.busy_gpu_us), sum(l.energy),
+                max(l.memory_bytes),
+                greatest(0, minIf(l.from_ms, l.gpu_us > 0) - l.bucket_ms), greatest(0, maxIf(l.to_ms, l.gpu_us > 0) - l.bucket_ms)
+            ) AS amounts,
+            sum(l.sampled_ms) AS sampled_ms
+        FROM
+        (
+            SELECT *, multiIf(state != 'held', '', node_uid != '', node_uid, concat(node, '/', namespace, '/', pod)) AS found_by
+            FROM (SELECT * FROM sample_lines UNION ALL SELECT * FROM silent_lines UNION ALL SELECT * FROM placeholders)
+        ) AS l
+        ASOF LEFT JOIN pods_in_time AS p ON l.found_by = p.found_by AND l.from_ms >= p.since_ms
+        ASOF LEFT JOIN nodes_in_time AS n ON l.node = n.node AND l.from_ms >= n.since_ms
+        GROUP BY bucket_ms, gpu, who
+    )
+SELECT
+    {cluster:String}, toDateTime(intDiv(bucket_ms, 1000), 'UTC'), gpu,
+    bitShiftLeft(toUInt64(sum(sampled_ms)), 40) + {marks:Array(UInt64)}[indexOf(wanted_ms, bucket_ms)],
+    groupArrayIf(tupleConcat(who, amounts), amounts.1 > 0 OR ifNull(amounts.4, 0) > 0)
+FROM totals
+GROUP BY bucket_ms, gpu

@@ -1,0 +1,1 @@
+"""Access to ClickHouse, as a server or embedded."""

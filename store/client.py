@@ -1,0 +1,151 @@
+"""The one gate to clickhouse-connect."""
+
+import contextlib
+import logging
+import re
+import uuid
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import clickhouse_connect
+from clickhouse_connect import common
+from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+
+from ..errors import UserError
+from .base import Parameters, QueryRefused, Store, StoreUnavailable
+
+DATABASE = "gpuledger"
+_SETTINGS = {
+    "session_timezone": "UTC",
+    "output_format_json_quote_64bit_integers": 0,
+    "input_format_skip_unknown_fields": 1,
+    "max_partitions_per_insert_block": 0,  # a backfill spans more days than the default allows
+    "async_insert": 0,
+}
+_TRANSIENT = {
+    "MEMORY_LIMIT_EXCEEDED",
+    "NOT_ENOUGH_SPACE",
+    "QUERY_WAS_CANCELLED",
+    "TABLE_IS_READ_ONLY",
+    "TIMEOUT_EXCEEDED",
+    "TOO_MANY_PARTS",
+    "TOO_MANY_SIMULTANEOUS_QUERIES",
+    "KEEPER_EXCEPTION",
+}
+_CREDENTIALS_CURE = "Check the user in --clickhouse, and GPULEDGER_CLICKHOUSE_PASSWORD or --clickhouse-password-file."
+_CURES = {
+    "AUTHENTICATION_FAILED": _CREDENTIALS_CURE,
+    "REQUIRED_PASSWORD": _CREDENTIALS_CURE,
+    "UNKNOWN_DATABASE": "Run `gpuledger migrate` to create it.",
+    "UNKNOWN_TABLE": "docs/sql.md lists the views; `gpuledger migrate` creates them.",
+    "READONLY": "Queries are read-only here.",
+    "ACCESS_DENIED": "Grant that to the ClickHouse user, or use another user.",
+}
+
+
+class ClickHouse(Store):
+    def __init__(self, description: str, database: str, connection: dict[str, Any]) -> None:
+        self._description = description
+        self._database = database
+        self._connection = connection
+        # A client serves one request at a time, and an embedded one cannot leave read-only mode.
+        self._idle_clients: dict[bool, list[Any]] = {True: [], False: []}
+        common.set_setting("invalid_setting_action", "drop")  # a read-only user may change no setting
+        for name in ("clickhouse_connect", "urllib3"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # what they log is raised too
+
+    @classmethod
+    def embedded(cls, folder: Path) -> "ClickHouse":
+        return cls(f"the store in {folder}", DATABASE, {"interface": "chdb", "path": str(folder)})
+
+    @classmethod
+    def server(cls, url: str, password: str | None = None, ca_file: Path | None = None) -> "ClickHouse":
+        """`url` is `http[s]://[USER@]HOST[:PORT][/DATABASE]`."""
+        misspelt = UserError("--clickhouse is not an HTTP address", "Write it like http://USER@HOST:8123.")
+        try:
+            parts = urlsplit(url)
+            port = parts.port or (8443 if parts.scheme == "https" else 8123)
+        except ValueError:
+            raise misspelt from None
+        database = parts.path.strip("/") or DATABASE
+        if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"\w+", database):
+            raise misspelt
+        connection = {
+            "interface": parts.scheme,
+            "host": parts.hostname,
+            "port": port,
+            "username": unquote(parts.username or "default"),
+            "password": password or unquote(parts.password or ""),
+            "ca_cert": str(ca_file) if ca_file else None,
+            "autogenerate_session_id": False,
+            "connect_timeout": 5,
+            "query_retries": 0,
+        }
+        return cls(f"ClickHouse at {parts.hostname}:{port}", database, connection)
+
+    def create_database(self) -> None:
+        with self._explained(), contextlib.closing(self._connect(None, {})) as client:
+            name = {"name": self._database}
+            # Asked first, so that a user who may not create databases can use one made for it.
+            if not client.command("EXISTS DATABASE {name:Identifier}", name):
+                client.command("CREATE DATABASE IF NOT EXISTS {name:Identifier}", name)
+
+    def read(self, sql: str, parameters: Parameters, output_format: str) -> bytes:
+        with self._client(read_only=True) as client:
+            return client.raw_query(sql, dict(parameters), fmt=output_format)
+
+    def execute(self, sql: str, parameters: Parameters | None = None) -> None:
+        with self._client(read_only=False) as client:
+            client.command(sql, dict(parameters or {}))
+
+    def insert(self, table: str, json_lines: bytes) -> None:
+        # Replicated tables drop an insert that equals an earlier one, but equal marks must each count.
+        settings = {"insert_deduplication_token": uuid.uuid4().hex}
+        with self._client(read_only=False) as client:
+            client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow", settings=settings)
+
+    def close(self) -> None:
+        for clients in self._idle_clients.values():
+            while clients:
+                clients.pop().close()
+
+    def _connect(self, database: str | None, settings: dict[str, Any]) -> Any:
+        library: Any = clickhouse_connect
+        return library.get_client(database=database, settings=settings, **self._connection)
+
+    @contextlib.contextmanager
+    def _client(self, *, read_only: bool) -> Generator[Any]:
+        idle = self._idle_clients[read_only]
+        with self._explained():
+            try:
+                client = idle.pop()
+            except IndexError:
+                client = self._connect(self._database, _SETTINGS | ({"readonly": 2} if read_only else {}))
+            try:
+                yield client
+            finally:
+                idle.append(client)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Generator[None]:
+        try:
+            yield
+        except ClickHouseError as error:
+            name = getattr(error, "name", None) or ""
+            said = re.search(r"DB::Exception: (.*?)(?: \(version |\s*\(for url |$)", str(error), re.DOTALL)
+            if not said or name in _TRANSIENT or (isinstance(error, OperationalError) and not name):
+                raise StoreUnavailable(
+                    f"Cannot use {self._description}: {said[1] if said else _root_cause(error)}",
+                    "Check that it is running, and that the address names its HTTP port.",
+                ) from error
+            detail = "wrong user or password" if _CURES.get(name) == _CREDENTIALS_CURE else said[1][:1000]
+            cure = _CURES.get(name, "docs/sql.md describes the views.")
+            raise QueryRefused(f"Refused by {self._description}: {detail}", cure, name) from error
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return str(error).strip()[:300]

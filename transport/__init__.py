@@ -1,0 +1,1 @@
+"""Kafka: connection settings, topic creation, and a producer that confirms delivery."""

@@ -1,0 +1,103 @@
+"""How to reach Kafka, and why that failed."""
+
+import asyncio
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+from ..schemas.topics import DEFAULT_PREFIX, Topic
+
+_CONNECT_TIMEOUT_MS = 5000
+_CREDENTIALS_CURE = "Check --kafka-user, the password and --kafka-mechanism."
+
+
+@dataclass(frozen=True)
+class KafkaSettings:
+    servers: str
+    topic_prefix: str = DEFAULT_PREFIX
+    partitions: int = 8
+    tls: bool = False
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    mechanism: str = "SCRAM-SHA-512"
+
+    def topic(self, topic: Topic) -> str:
+        return topic.name(self.topic_prefix)
+
+    def group(self, service: str) -> str:
+        return f"{self.topic_prefix}.{service}"
+
+    def addresses(self) -> list[tuple[str, int]]:
+        addresses: list[tuple[str, int]] = []
+        for server in self.servers.split(","):
+            host, _, port = server.strip().rpartition(":")
+            if not host or "/" in host or "@" in host or not port.isdecimal() or int(port) > 65535:
+                raise UserError("--kafka is not a list of brokers", "Write it like HOST:9092 or HOST1:9092,HOST2:9092.")
+            addresses.append((host.strip("[]"), int(port)))
+        return addresses
+
+    def security(self) -> dict[str, Any]:
+        """Arguments that every aiokafka client takes."""
+        context = self._tls_context()
+        arguments = {"security_protocol": "SSL" if context else "PLAINTEXT", "ssl_context": context}
+        if not self.user:
+            return arguments
+        if self.password is None:
+            cure = "Set GPULEDGER_KAFKA_PASSWORD or pass --kafka-password-file."
+            raise UserError("--kafka-user needs a password", cure)
+        return arguments | {
+            "security_protocol": "SASL_SSL" if context else "SASL_PLAINTEXT",
+            "sasl_mechanism": self.mechanism,
+            "sasl_plain_username": self.user,
+            "sasl_plain_password": self.password,
+        }
+
+    def client_arguments(self) -> dict[str, Any]:
+        servers = [server.strip() for server in self.servers.split(",")]
+        return {"bootstrap_servers": servers, "client_id": "gpuledger", **self.security()}
+
+    def _tls_context(self) -> ssl.SSLContext | None:
+        if not (self.tls or self.ca_file or self.cert_file):
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file)
+        except OSError as error:
+            cure = "Check that --kafka-ca-file, --kafka-cert-file and --kafka-key-file name PEM files."
+            raise UserError(f"Cannot load the certificates for Kafka: {error}", cure) from error
+        return context
+
+
+async def explain_unreachable(settings: KafkaSettings) -> UserError:
+    """aiokafka reports every failure as "Unable to bootstrap". A bare connection raises the real cause."""
+    from aiokafka import conn, errors
+
+    host, port = settings.addresses()[0]
+    where = f"Kafka at {host}:{port}"
+    library: Any = conn
+    try:
+        async with asyncio.timeout(2 * _CONNECT_TIMEOUT_MS / 1000):
+            opened = await library.create_conn(
+                host, port, request_timeout_ms=_CONNECT_TIMEOUT_MS, **settings.security()
+            )
+        opened.close()
+    except ssl.SSLCertVerificationError as error:
+        cure = "Pass its CA with --kafka-ca-file, and use a host name that the certificate lists."
+        return UserError(f"The certificate of {where} is not trusted: {error.verify_message}", cure)
+    except errors.SaslAuthenticationFailed:
+        return UserError(f"{where} refused the user or password", _CREDENTIALS_CURE)
+    except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):
+        return UserError(f"{where} does not offer {settings.mechanism}", _CREDENTIALS_CURE)
+    except (ssl.SSLError, ConnectionResetError, errors.KafkaError):
+        pass
+    except OSError as error:
+        cause = f"Cannot reach {where}: {str(error) or 'no answer'}"
+        return UserError(cause, "Check that the broker is running and that --kafka names it.")
+    cure = "Check that the port is Kafka's, and that --kafka-tls, --kafka-user and any client certificate suit it."
+    return UserError(f"{where} accepted the connection but did not answer as expected", cure)
