@@ -1,6 +1,8 @@
+import pkgutil
 import sys
 from collections.abc import Callable
-from importlib import metadata
+from importlib import import_module, metadata
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,6 +31,14 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for panel, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(with_option_groups(command))
+
+explain_app = typer.Typer(no_args_is_help=True, help="Say why a pod died or waits, or why an autoscaler is stuck.")
+app.add_typer(explain_app, name="explain", rich_help_panel="Questions")
+for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+    if module.name != "main":
+        for name, command in getattr(import_module(f"{__package__}.{module.name}"), "COMMANDS", {}).items():
+            group = explain_app if name.startswith("explain ") else app
+            group.command(name.split()[-1])(with_option_groups(command))
 
 
 def _print_version(asked: bool) -> None:

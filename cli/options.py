@@ -26,7 +26,7 @@ from ..transport.settings import KafkaSettings
 if TYPE_CHECKING:
     from ..sinks.clickhouse.retention import Subject
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 
 
 def option(flag: str, help_text: str, **settings: Any) -> Any:
@@ -64,9 +64,9 @@ def secret(variable: str, file: Path | None) -> str | None:
         raise UserError(cause, f"Check the path, or set {variable}.") from None
 
 
-def plain_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise typer.BadParameter("use up to 200 letters, digits, dots, dashes and underscores")
+def plain_name(name: str | None) -> str | None:
+    if name is not None and not _NAME.fullmatch(name):
+        raise typer.BadParameter("use up to 253 letters, digits, dots, dashes and underscores")
     return name
 
 

@@ -9,14 +9,15 @@ from ..clock import now_ms
 from ..errors import UserError
 from ..schemas.base import Record
 from ..store.base import Store
-from .collect import AgentOptions
-from .options import DEFAULT_CLUSTER, ClusterOption, RetentionOptions, StoreOptions, option
+from .agent_options import AgentOptions
+from .host_options import HostOptions
+from .options import RetentionOptions, StoreOptions, option
 from .processor_options import ProcessorOptions
 from .service import run_service
+from .usage_options import UsageOptions
 
 if TYPE_CHECKING:
-    from ..collector.agent import Agent
-    from ..collector.publishing import Publish
+    from ..collector.publishing import Publish, Source
     from ..collector.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -25,11 +26,12 @@ _WRITE_EVERY_SECONDS = 1
 
 
 def run(
+    host: HostOptions,
     agent_options: AgentOptions,
+    usage_options: UsageOptions,
     processor_options: ProcessorOptions,
     store_options: StoreOptions,
     retention: RetentionOptions,
-    cluster: ClusterOption = DEFAULT_CLUSTER,
     for_seconds: Annotated[float | None, option("--for", "Stop after this long.", metavar="SECONDS", min=0)] = None,
 ) -> None:
     """Everything in one process, with no Kafka and no server, from whichever sources this machine has."""
@@ -43,9 +45,9 @@ def run(
 
     async def serve(stop: asyncio.Event) -> None:
         async with contextlib.AsyncExitStack() as stack:
-            agent = _agent_if_any(agent_options, cluster)
-            watcher = await _watcher_if_any(stack, cluster, publish)
-            if not agent and not watcher:
+            on_node = [*_agent_if_any(agent_options, host), *usage_options.sources(host)]
+            watcher = await _watcher_if_any(stack, host.cluster, publish)
+            if not on_node and not watcher:
                 cure = "Run it on a GPU machine, or set KUBECONFIG. `gpuledger demo` needs neither."
                 raise UserError("There is nothing to collect from", cure)
             store = stack.enter_context(store_options.open_migrated(retention))
@@ -56,8 +58,8 @@ def run(
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(_store_until(collected, store, unwritten))
                 async with asyncio.TaskGroup() as sources:
-                    if agent:
-                        sources.create_task(agent.run(publish, stop))
+                    for source in on_node:
+                        sources.create_task(source.run(publish, stop))
                     if watcher:
                         sources.create_task(watcher.run(stop))
                 collected.set()
@@ -65,14 +67,14 @@ def run(
     run_service(serve)
 
 
-def _agent_if_any(options: AgentOptions, cluster: str) -> "Agent | None":
+def _agent_if_any(options: AgentOptions, host: HostOptions) -> list["Source"]:
     from ..collector.nvml import NoDriver
 
     try:
-        return options.agent(cluster, needs_kubelet=False)
+        return [options.agent(host, needs_kubelet=False)]
     except NoDriver as error:
         log.info("GPUs: none on this machine. %s", error.cause)
-        return None
+        return []
 
 
 async def _watcher_if_any(stack: contextlib.AsyncExitStack, cluster: str, publish: "Publish") -> "Watcher | None":

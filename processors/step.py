@@ -7,7 +7,9 @@ from ..schemas import ClusterEvent, NodeSample, PodState
 from ..schemas.base import Record
 from ..schemas.objects import Heartbeat
 from ..schemas.topics import OUTPUT_TOPIC_OF
+from ..schemas.usage import NodeUsage
 from .attribution import attribute
+from .containers import name_containers
 from .incidents import IncidentLog
 from .pods import PodBook
 
@@ -54,6 +56,8 @@ class Processor:
             memory.pods.note(record)
         elif isinstance(record, NodeSample):
             attribute(record, memory.pods)
+        elif isinstance(record, NodeUsage):
+            name_containers(record, memory.pods)
         outputs: list[Record] = [record] if type(record) in OUTPUT_TOPIC_OF and not is_copy else []
         if not is_copy:
             outputs += memory.incidents.step(record, memory.pods)
@@ -63,7 +67,7 @@ class Processor:
 def _advance_clocks(memory: Memory, record: Record, now_ms: int) -> None:
     if isinstance(record, ClusterEvent):
         return  # its times come from whichever component reported it
-    from_agent = isinstance(record, NodeSample)
+    from_agent = isinstance(record, NodeSample | NodeUsage)
     time_ms: int = record.end_ms if from_agent else getattr(record, "seen_ms", 0)
     if time_ms > now_ms + MAX_AHEAD_MS:
         raise FromTheFuture(f"the record is {(time_ms - now_ms) // 1000} s in the future: check the sender's clock")

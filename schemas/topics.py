@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+from .alerts import Alert
+from .autoscalers import AutoscalerState
 from .base import Record
 from .dead_letters import DeadLetter
+from .faults import GpuFault
 from .incidents import Incident
 from .objects import ClusterEvent, Heartbeat, NodeState, PodState, Roster
 from .samples import NodeSample
+from .usage import NodeUsage, OomKill
 
 DEFAULT_PREFIX = "gpuledger"
 MAX_RECORD_BYTES = 1_000_000
@@ -22,13 +26,16 @@ class Topic:
         return f"{prefix}.{self.suffix}"
 
 
-SAMPLES = Topic("samples", (NodeSample,), retention_days=3)
-OBJECTS = Topic("objects", (PodState, NodeState, ClusterEvent, Roster), retention_days=7)
+SAMPLES = Topic("samples", (NodeSample, NodeUsage), retention_days=3)
+OBJECTS = Topic(
+    "objects", (PodState, NodeState, ClusterEvent, AutoscalerState, GpuFault, OomKill, Roster), retention_days=7
+)
 INCIDENTS = Topic("incidents", (Incident,), retention_days=30)
+ALERTS = Topic("alerts", (Alert,), retention_days=30)
 DEAD_LETTERS = Topic("dead-letters", (DeadLetter,), retention_days=30)
 TELEMETRY = Topic("telemetry", (*SAMPLES.records, *OBJECTS.records, Heartbeat), retention_days=3)
 
-STORED_TOPICS = (SAMPLES, OBJECTS, INCIDENTS)
+STORED_TOPICS = (SAMPLES, OBJECTS, INCIDENTS, ALERTS)
 TOPICS = (TELEMETRY, *STORED_TOPICS, DEAD_LETTERS)
 RECORD_TYPES = tuple(dict.fromkeys(record for topic in TOPICS for record in topic.records))
 

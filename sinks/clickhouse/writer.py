@@ -6,9 +6,12 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from ...schemas import ClusterEvent, Incident, NodeSample, NodeState, PodState, encode
+from ...schemas import Alert, ClusterEvent, Incident, NodeSample, NodeState, PodState, encode
+from ...schemas.autoscalers import AutoscalerState
 from ...schemas.base import Record
+from ...schemas.faults import GpuFault
 from ...schemas.objects import Roster
+from ...schemas.usage import NodeUsage, OomKill
 from ...store.base import Store, load_sql
 from .marks import Changes, mark
 
@@ -18,8 +21,13 @@ _TABLE_OF: dict[type[Record], str] = {
     NodeState: "node_versions",
     ClusterEvent: "event_rows",
     Incident: "incident_rows",
+    GpuFault: "fault_rows",
+    NodeUsage: "usage_inbox",
+    OomKill: "oom_kill_rows",
+    Alert: "alert_rows",
+    AutoscalerState: "autoscaler_versions",
 }
-_KEPT_WHOLE: set[type[Record]] = {PodState, NodeState, ClusterEvent}
+_KEPT_WHOLE: set[type[Record]] = {PodState, NodeState, ClusterEvent, AutoscalerState}
 _PODS_PER_QUERY = 400  # keeps bound parameters within the server's limit on a field
 
 

@@ -23,53 +23,69 @@ WITH
         FROM samples
     ),
 
-    -- Each sample as lines: its held shares, its gaps, and what is left as unheld.
-    -- A line is (state, namespace, pod, uid, container, profile, reason, from, to, gpu_us, busy, energy, memory).
+    -- The next three steps turn each sample into lines: its held shares, its gaps, and what is left as unheld.
+    -- They are apart because ClickHouse expands an alias at each use, and as one step they take seconds to plan.
+    with_held AS
+    (
+        WITH (part, amount) -> toInt64(intDiv(
+            amount * greatest(0, part.offset_ms + part.duration_ms - greatest(toInt64(part.offset_ms), cut_ms)),
+            greatest(1, part.duration_ms)
+        )) AS kept_of
+        SELECT
+            bucket_ms, gpu, node, gpu_model, start_ms, cut_ms, duration_ms, util_percent, energy_millijoules, gaps,
+            arrayFilter(s -> s.kind IN ('', 'held'), shares) AS held,
+            arrayMap(s -> kept_of(s, s.gpu_us), held) AS held_us,
+            arrayMap(s -> kept_of(s, s.busy_gpu_us), held) AS held_busy_us,
+            arrayMap(s -> kept_of(s, s.energy_millijoules), held) AS held_energy,
+            arrayMap(g -> kept_of(g, g.gpu_us), gaps) AS gap_us
+        FROM clipped
+        WHERE cut_ms < duration_ms
+    ),
+    with_rest AS
+    (
+        SELECT
+            *,
+            duration_ms - cut_ms AS kept_ms,
+            greatest(0, kept_ms * 1000 - arraySum(held_us) - arraySum(gap_us)) AS unheld_us,
+            -- If a holder's own use is unknown, the device's use cannot be pinned on the rest.
+            if(util_percent IS NULL OR has(held_busy_us, NULL), NULL, greatest(0,
+                toInt64(round(kept_ms * 10 * toFloat64(util_percent))) - arraySum(x -> ifNull(x, 0), held_busy_us)
+            )) AS rest_busy_us,
+            if(energy_millijoules IS NULL, NULL, greatest(0,
+                intDiv(toInt64(energy_millijoules) * kept_ms, duration_ms) - arraySum(x -> ifNull(x, 0), held_energy)
+            )) AS rest_energy
+        FROM with_held
+    ),
     sample_lines AS
     (
         WITH
-            duration_ms - cut_ms AS kept_ms,
-            (part, amount) -> intDiv(
-                amount * greatest(0, part.offset_ms + part.duration_ms - greatest(toInt64(part.offset_ms), cut_ms)),
-                greatest(1, part.duration_ms)
-            ) AS kept_of,
-            arrayMap(
-                s -> ('held', toString(s.namespace), s.pod, s.pod_uid, toString(s.container), toString(s.mig_profile),
-                      toString(s.reason), greatest(toInt64(s.offset_ms), cut_ms), toInt64(s.offset_ms + s.duration_ms),
-                      toInt64(kept_of(s, s.gpu_us)), toInt64(kept_of(s, s.busy_gpu_us)),
-                      toInt64(kept_of(s, s.energy_millijoules)), s.memory_used_bytes),
-                arrayFilter(s -> s.kind IN ('', 'held'), shares)
-            ) AS held,
-            kept_ms * 1000 - arraySum(l -> l.10, held) AS rest_us,
-            if(util_percent IS NULL, NULL,
-                greatest(0, toInt64(round(kept_ms * 10 * toFloat64(util_percent))) - arraySum(l -> ifNull(l.11, 0), held))
-            ) AS device_rest_busy_us,
-            -- If a holder's own use is unknown, the device's use cannot be pinned on the rest.
-            if(arrayExists(l -> l.11 IS NULL, held), NULL, device_rest_busy_us) AS rest_busy_us,
-            if(energy_millijoules IS NULL, NULL,
-                greatest(0, intDiv(toInt64(energy_millijoules) * kept_ms, duration_ms) - arraySum(l -> ifNull(l.12, 0), held))
-            ) AS rest_energy,
-            (amount, gpu_us) -> toInt64(intDiv(toInt128(amount) * gpu_us, greatest(1, rest_us))) AS part_of_rest,
-            arrayMap(
-                g -> ('unobserved', '', '', '', '', '', toString(g.reason),
-                      greatest(toInt64(g.offset_ms), cut_ms), toInt64(g.offset_ms + g.duration_ms),
-                      toInt64(kept_of(g, g.gpu_us)), part_of_rest(rest_busy_us, kept_of(g, g.gpu_us)),
-                      part_of_rest(rest_energy, kept_of(g, g.gpu_us)), CAST(NULL, 'Nullable(UInt64)')),
-                gaps
-            ) AS unobserved,
-            ('unheld', '', '', '', '', '', '', cut_ms, toInt64(duration_ms),
-             greatest(0, rest_us - arraySum(l -> l.10, unobserved)),
-             rest_busy_us - arraySum(l -> ifNull(l.11, 0), unobserved),
-             rest_energy - arraySum(l -> ifNull(l.12, 0), unobserved), CAST(NULL, 'Nullable(UInt64)')) AS unheld
+            -- Lines are numbered: the held ones, then the gaps, then the unheld one. Out of range, `held[n]` is blank.
+            n <= length(held) AS is_held,
+            toInt64(greatest(0, n - length(held))) AS g,
+            g > length(gaps) AS is_unheld,
+            -- Gaps take their part of the rest by time, and the unheld line takes all that remains.
+            greatest(1, unheld_us + arraySum(gap_us)) AS rest_us,
+            amount -> if(
+                is_unheld, amount - arraySum(us -> toInt64(ifNull(amount, 0) * (us / rest_us)), gap_us),
+                toInt64(amount * (gap_us[g] / rest_us))
+            ) AS part_of_rest
         SELECT
             bucket_ms, gpu, toString(node) AS node, toString(gpu_model) AS gpu_model,
-            line.1 AS state, line.2 AS namespace, line.3 AS pod, line.4 AS node_uid, line.5 AS container,
-            line.6 AS mig_profile, line.7 AS reason, start_ms + line.8 AS from_ms, start_ms + line.9 AS to_ms,
-            line.10 AS gpu_us, line.11 AS busy_gpu_us, line.12 AS energy, line.13 AS memory_bytes,
-            if(state = 'unheld', kept_ms, 0) AS sampled_ms
-        FROM clipped
-        ARRAY JOIN arrayConcat(held, unobserved, [unheld]) AS line
-        WHERE cut_ms < duration_ms
+            multiIf(is_held, 'held', is_unheld, 'unheld', 'unobserved') AS state,
+            toString(held.namespace[n]) AS namespace, held.pod[n] AS pod, held.pod_uid[n] AS node_uid,
+            toString(held.container[n]) AS container, toString(held.mig_profile[n]) AS mig_profile,
+            concat(toString(held.reason[n]), toString(gaps.reason[g])) AS reason,
+            start_ms + greatest(cut_ms, toInt64(held.offset_ms[n] + gaps.offset_ms[g])) AS from_ms,
+            start_ms + toInt64(if(
+                is_unheld, duration_ms, held.offset_ms[n] + held.duration_ms[n] + gaps.offset_ms[g] + gaps.duration_ms[g]
+            )) AS to_ms,
+            if(is_unheld, unheld_us, held_us[n] + gap_us[g]) AS gpu_us,
+            if(is_held, held_busy_us[n], part_of_rest(rest_busy_us)) AS busy_gpu_us,
+            if(is_held, held_energy[n], part_of_rest(rest_energy)) AS energy,
+            held.memory_used_bytes[n] AS memory_bytes,
+            if(is_unheld, kept_ms, 0) AS sampled_ms
+        FROM with_rest
+        ARRAY JOIN range(1, length(held) + length(gaps) + 2) AS n
     ),
 
     -- Capacity that no sample covers.

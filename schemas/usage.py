@@ -1,0 +1,54 @@
+"""Host memory and CPU, from cgroups and the kernel log."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from .base import Amount, Count, Name, Origin, Part, Record, TimeMs, node_key
+
+
+class ContainerUsage(Part, kw_only=True):
+    """The node knows a container by its IDs. The processor fills in the names."""
+
+    pod_uid: str
+    container_id: str
+    namespace: str = ""
+    pod: str = ""
+    container: str = ""
+    working_set_bytes: Amount | None = None
+    peak_bytes: Amount | None = None
+    memory_limit_bytes: Amount | None = None
+    cpu_us: Amount | None = None
+    throttled_us: Amount | None = None
+
+
+class NodeUsage(Record, kw_only=True, tag="node_usage"):
+    """Every container of one node over `[start_ms, start_ms + duration_ms)`."""
+
+    node: Name
+    start_ms: TimeMs
+    duration_ms: Count
+    origin: Origin = "measured"
+    memory_available_bytes: Amount | None = None
+    containers: list[ContainerUsage] = []
+
+    @property
+    def end_ms(self) -> int:
+        return self.start_ms + self.duration_ms
+
+    @property
+    def key(self) -> str:
+        return node_key(self.cluster, self.node)
+
+
+class OomKill(Record, kw_only=True, tag="oom_kill"):
+    """The kernel killed a process of a pod for want of memory."""
+
+    node: Name
+    time_ms: TimeMs
+    pod_uid: str
+    container_id: Annotated[str, Meta(description="Empty if only the pod's cgroup showed the kill")] = ""
+
+    @property
+    def key(self) -> str:
+        return node_key(self.cluster, self.node)

@@ -1,0 +1,115 @@
+import contextlib
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gpuledger.sinks.clickhouse.migrate import migrate
+from gpuledger.store.client import ClickHouse
+from rig.apiserver import ApiServer, kubectl_for
+from rig.clickhouse import Server
+from rig.gpus import StandInGpus
+from rig.kafka import Broker, Topics
+from rig.pod_resources import ScriptedKubelet
+from rig.processes import GPULEDGER, Process, gpuledger
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def unique_name():
+    return f"test_{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Finds a file that may not be redistributed, such as a trace."""
+    folder = Path(os.environ.get("GPULEDGER_TEST_SHARED") or Path(__file__).parents[2] / "shared")
+
+    def find(name):
+        if not (folder / name).exists():
+            pytest.skip(f"{name} is not in {folder}; set GPULEDGER_TEST_SHARED")
+        return folder / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka")) as started:
+        yield started
+
+
+@pytest.fixture
+def topics(request):
+    return Topics(os.environ.get("GPULEDGER_TEST_KAFKA") or request.getfixturevalue("broker").address, unique_name())
+
+
+@pytest.fixture(scope="session")
+def clickhouse_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("clickhouse")) as started:
+        yield started
+
+
+@pytest.fixture
+def clickhouse_url(request):
+    """A database of this test's own, not yet created."""
+    server = os.environ.get("GPULEDGER_TEST_CLICKHOUSE") or request.getfixturevalue("clickhouse_server").url
+    return f"{server.rstrip('/')}/{unique_name()}"
+
+
+@pytest.fixture
+def store(clickhouse_url):
+    """The database at `clickhouse_url`, migrated."""
+    with contextlib.closing(ClickHouse.server(clickhouse_url)) as server:
+        server.create_database()
+        migrate(server)
+        yield server
+        server.execute("DROP DATABASE {name:Identifier}", {"name": clickhouse_url.rpartition("/")[2]})
+
+
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory):
+    """The --data folder of a finished demo. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("demo")
+    gpuledger("demo", "--no-serve", "--data", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def api_server(tmp_path_factory):
+    with ApiServer(tmp_path_factory.mktemp("apiserver")) as started:
+        yield started
+
+
+@pytest.fixture
+def kubeconfig(request):
+    return os.environ.get("GPULEDGER_TEST_KUBECONFIG") or request.getfixturevalue("api_server").kubeconfig
+
+
+@pytest.fixture
+def kubectl(kubeconfig):
+    return kubectl_for(kubeconfig)
+
+
+@pytest.fixture
+def gpus(tmp_path):
+    return StandInGpus(tmp_path)
+
+
+@pytest.fixture
+def scripted_kubelet():
+    with tempfile.TemporaryDirectory() as short, ScriptedKubelet(Path(short)) as kubelet:
+        yield kubelet
+
+
+@pytest.fixture
+def start():
+    """Starts a gpuledger service, which is killed when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, env=None: stack.enter_context(Process(*GPULEDGER, *arguments, env=env))

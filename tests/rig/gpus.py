@@ -1,0 +1,54 @@
+"""Stand-in GPUs, below pynvml. nvml_stand_in.c describes the keys."""
+
+import hashlib
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from .tools import cached, program, run
+
+_SOURCE = Path(__file__).with_name("nvml_stand_in.c")
+GIB = 2**30
+
+
+def gpu_uuid(number):
+    return f"GPU-00000000-0000-4000-8000-{number:012x}"
+
+
+def counter(per_second, value=10**9):
+    return f"{value} {per_second} {int(time.time() * 1000)}"
+
+
+def h100(index, **changes):
+    """A value of None removes the key, so that the call is not supported."""
+    return {
+        **{"uuid": gpu_uuid(index), "name": "NVIDIA H100 80GB HBM3", "minor": index, "pci_bus": 0x10 + index},
+        **{"util": "71 30", "memory": f"{80 * GIB} {GIB} {20 * GIB}", "encoder": 3, "decoder": 4},
+        **{"milliwatts": 300_000, "limit_milliwatts": 700_000, "millijoules": counter(300_000)},
+        **{"celsius0": 55, "field82": 61, "mhz1": 1980, "mhz2": 2619, "throttle": 4},
+        **{"pcie_kib0": 1000, "pcie_kib1": 2000, "pcie_replays": 5, "field138": counter(5000), "field139": counter(0)},
+        **{"ecc0": 7, "ecc1": 0, "remapped": "2 1 1 0", "gpm1": 70, "gpm2": 64, "gpm5": 33, "gpm10": 21},
+        **changes,
+    }
+
+
+def _build(folder):
+    run(program("gcc", "gcc"), "-shared", "-fPIC", "-O1", "-o", folder / "libnvidia-ml.so.1", _SOURCE)
+
+
+class StandInGpus:
+    def __init__(self, folder):
+        if sys.platform != "linux":
+            pytest.skip("pynvml looks for the driver on Linux and Windows only")
+        self.library_folder = cached(f"nvml-{hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:12]}", _build)
+        self.state_file = folder / "nvml-state"
+        self.env = {"LD_LIBRARY_PATH": str(self.library_folder), "NVML_STAND_IN": str(self.state_file)}
+
+    def set(self, *gpus, driver="575.57.08"):
+        lines = [f"driver {driver}", f"count {len(gpus)}"]
+        lines += [f"{i}.{key} {value}" for i, gpu in enumerate(gpus) for key, value in gpu.items() if value is not None]
+        draft = self.state_file.with_suffix(".new")
+        draft.write_text("\n".join(lines) + "\n")
+        draft.replace(self.state_file)

@@ -1,0 +1,43 @@
+"""A pod-resources socket with scripted replies, for what the real kubelet cannot be made to say on demand."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+from gpuledger.collector.kubelet import message_classes
+
+
+def list_reply(*holdings):
+    """Each holding is (namespace, pod, container, device ID)."""
+    reply = message_classes()["v1.ListPodResourcesResponse"]()
+    for namespace, pod, container, device_id in holdings:
+        devices = reply.pod_resources.add(namespace=namespace, name=pod).containers.add(name=container).devices
+        devices.add(resource_name="nvidia.com/gpu", device_ids=[device_id])
+    return reply.SerializeToString()
+
+
+class ScriptedKubelet:
+    """Set `replies[METHOD]` to bytes, or to a `grpc.StatusCode` to refuse with."""
+
+    def __init__(self, folder):
+        self.socket = folder / "kubelet.sock"
+        self.replies = {"List": b"", "GetAllocatableResources": b""}
+        self._server = None
+
+    def __enter__(self):
+        handlers = {method: grpc.unary_unary_rpc_method_handler(self._handler(method)) for method in self.replies}
+        service = grpc.method_handlers_generic_handler("v1.PodResourcesLister", handlers)
+        self._server = grpc.server(ThreadPoolExecutor(2), [service])
+        self._server.add_insecure_port(f"unix:{self.socket}")
+        self._server.start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.stop(0).wait()
+
+    def _handler(self, method):
+        def answer(_, context):
+            reply = self.replies[method]
+            return reply if isinstance(reply, bytes) else context.abort(reply, "scripted refusal")
+
+        return answer
