@@ -37,7 +37,9 @@ def option(flag: str, help_text: str, **settings: Any) -> Any:
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     parameters = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in parameters.items() if dataclasses.is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in parameters.items() if dataclasses.is_dataclass(each.annotation)
+    }
     flat = [each for name, each in parameters.items() if name not in groups]
     flat += [each for group in groups.values() for each in inspect.signature(group).parameters.values()]
 

@@ -67,7 +67,7 @@ class Device:
         if values is None:
             return [None] * len(field_ids)
         return [
-            int(getattr(value.value, _FIELD_VALUE_MEMBERS[value.valueType])) if value.nvmlReturn == 0 else None
+            int(getattr(value.value, _FIELD_VALUE_MEMBERS[int(value.valueType)])) if value.nvmlReturn == 0 else None
             for value in values
         ]
 

@@ -36,5 +36,5 @@ class PodFolders:
                     known = self._uids.get(pod, [])
                     with contextlib.suppress(OSError):
                         age = (0, known.index(uid)) if uid in known else (1, entry.stat().st_mtime_ns)
-                        found.setdefault(pod, []).append((*age, uid))
+                        found.setdefault(pod, []).append((age[0], age[1], uid))
         self._uids = {pod: [uid for *_, uid in sorted(namesakes)] for pod, namesakes in found.items()}

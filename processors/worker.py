@@ -11,6 +11,7 @@ from typing import Any
 
 import faust
 from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
 
 from ..errors import UserError
 from ..schemas.topics import TELEMETRY
@@ -104,7 +105,7 @@ class _Worker:
             self._partitions.release()
 
     async def _commit(self, offsets: dict[int, int]) -> None:
-        by_partition = {faust.types.TP(self._topic, partition): offset for partition, offset in offsets.items()}
+        by_partition = {TP(self._topic, partition): offset for partition, offset in offsets.items()}
         await self._app.consumer._commit(by_partition)
 
 
@@ -153,4 +154,4 @@ class _BatchingThread(driver.AIOKafkaConsumerThread):
 
 class _BatchingConsumer(driver.Consumer):
     def _new_consumer_thread(self) -> driver.AIOKafkaConsumerThread:
-        return _BatchingThread(self, loop=self.loop, beacon=self.beacon)
+        return _BatchingThread(self, loop=self.loop, beacon=self.beacon)  # pyright: ignore[reportUnknownMemberType]

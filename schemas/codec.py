@@ -1,8 +1,6 @@
 """Records to JSON and back."""
 
-import functools
-import operator
-from typing import Any
+from typing import Any, Union
 
 import msgspec
 
@@ -24,7 +22,7 @@ class _Header(msgspec.Struct):
     cluster: str
 
 
-_any_record: Any = functools.reduce(operator.or_, RECORD_TYPES)
+_any_record: Any = Union[RECORD_TYPES]  # noqa: UP007
 _decode_record = msgspec.json.Decoder[Record](_any_record).decode
 _decode_header = msgspec.json.Decoder(_Header).decode
 _encoder = msgspec.json.Encoder()
