@@ -1,9 +1,11 @@
 import contextlib
 import os
+import shutil
 import tempfile
 import uuid
 from pathlib import Path
 
+import filelock
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -73,12 +75,33 @@ def store(clickhouse_url):
         server.execute("DROP DATABASE {name:Identifier}", {"name": clickhouse_url.rpartition("/")[2]})
 
 
+def filled_store(tmp_path_factory, *command):
+    """Filled once a run, however many workers there are. Each gets a copy, since one process opens a store."""
+    base = tmp_path_factory.getbasetemp()
+    original = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / f"{command[0]}-original"
+    with filelock.FileLock(f"{original}.lock"):
+        if not original.exists():
+            gpuledger(*command, "--data", f"{original}-draft")
+            Path(f"{original}-draft").rename(original)
+    return shutil.copytree(original, base / f"{command[0]}-data", symlinks=True)
+
+
 @pytest.fixture(scope="session")
 def demo_data(tmp_path_factory):
     """The --data folder of a finished demo. Copy it before changing it."""
-    folder = tmp_path_factory.mktemp("demo")
-    gpuledger("demo", "--no-serve", "--data", folder)
-    return folder
+    return filled_store(tmp_path_factory, "demo", "--no-serve")
+
+
+@pytest.fixture(scope="session")
+def openb_trace(shared):
+    nodes, pods = shared("traces/openb_node_list_all_node.csv"), shared("traces/openb_pod_list_default.csv")
+    return ("--nodes", nodes, "--pods", pods)
+
+
+@pytest.fixture(scope="session")
+def openb_data(tmp_path_factory, openb_trace):
+    """The --data folder of the whole openb trace. Copy it before changing it."""
+    return filled_store(tmp_path_factory, "replay", *openb_trace)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from decimal import Decimal
 
 import pytest
@@ -14,12 +15,6 @@ HOURS = "SELECT toString(sum(gpu_seconds) / 3600) AS hours FROM ledger WHERE sta
 FINGERPRINT = """SELECT count() AS lines, countIf(state = 'unobserved' OR reason != '') AS doubtful,
     sum(cityHash64(start, node, gpu_uuid, state, pod_uid, workload, gpu_seconds, toString(node_labels))) AS hash
     FROM ledger"""
-
-
-@pytest.fixture
-def trace(shared):
-    nodes, pods = shared("traces/openb_node_list_all_node.csv"), shared("traces/openb_pod_list_default.csv")
-    return ("--nodes", nodes, "--pods", pods)
 
 
 def assert_matches_the_file(trace, *store):
@@ -38,15 +33,14 @@ def assert_matches_the_file(trace, *store):
     return fingerprint
 
 
-def test_embedded_replay_matches_every_pod_and_a_second_changes_nothing(trace, tmp_path):
-    result = gpuledger("replay", *trace, "--data", tmp_path)
-    assert "Placement is invented" in result.stderr
-    first = assert_matches_the_file(trace, "--data", tmp_path)
-    gpuledger("replay", *trace, "--data", tmp_path)
-    assert sql(FINGERPRINT, "--data", tmp_path) == [first]
+def test_embedded_replay_matches_every_pod_and_a_second_changes_nothing(openb_trace, openb_data, tmp_path):
+    data = shutil.copytree(openb_data, tmp_path / "data", symlinks=True)
+    first = assert_matches_the_file(openb_trace, "--data", data)
+    assert "Placement is invented" in gpuledger("replay", *openb_trace, "--data", data).stderr
+    assert sql(FINGERPRINT, "--data", data) == [first]
 
 
-def test_replay_through_kafka_two_workers_and_a_server(trace, topics, clickhouse_url, store, start):
+def test_replay_through_kafka_two_workers_and_a_server(openb_trace, topics, clickhouse_url, store, start):
     services = [
         start("sink", *topics.arguments, "--clickhouse", clickhouse_url),
         start("process", *topics.arguments, "--checkpoint-interval", 2),
@@ -60,9 +54,9 @@ def test_replay_through_kafka_two_workers_and_a_server(trace, topics, clickhouse
 
     fingerprints = []
     for _ in range(2):
-        gpuledger("replay", *trace, *topics.arguments)
+        gpuledger("replay", *openb_trace, *topics.arguments)
         wait_until(settled, "the ledger", seconds=300, every_seconds=2)
-        fingerprints.append(assert_matches_the_file(trace, "--clickhouse", clickhouse_url))
+        fingerprints.append(assert_matches_the_file(openb_trace, "--clickhouse", clickhouse_url))
     assert fingerprints[0] == fingerprints[1]
     assert topics.read("dead-letters") == []
     assert [service.stop() for service in services] == [0, 0, 0]
