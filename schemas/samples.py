@@ -11,6 +11,8 @@ SpanMs = Annotated[int, Meta(ge=0, le=BUCKET_MS)]
 GpuMicroseconds = Annotated[int, Meta(ge=0, le=BUCKET_MS * 1000)]
 Small = Annotated[int, Meta(ge=0, le=2**16 - 1)]
 
+AWAITS_ANNOTATIONS = "sharing_unresolved"  # the reason of the gaps that a sample's tickets stand for
+
 
 class Owner(Part, kw_only=True):
     """The pod behind a share, as it was at the time."""
@@ -26,6 +28,7 @@ class Share(Part, kw_only=True):
     """One container's part of one GPU, over one unbroken stretch of a sample.
 
     Only `held` shares are billed. The other kinds have no `gpu_us`: they say where the rest of the use went.
+    `unallocated` is a pod that holds none of this GPU, `host` is outside any pod, and a `remainder` has a `reason`.
     """
 
     kind: Literal["held", "unallocated", "host", "remainder"] = "held"
@@ -33,8 +36,10 @@ class Share(Part, kw_only=True):
     pod: str = ""
     pod_uid: Annotated[str, Meta(description="As the node shows it; empty where it does not")] = ""
     container: str = ""
+    container_id: Annotated[str, Meta(description="Given for use that no held share accounts for")] = ""
     device_id: Annotated[str, Meta(description="The kubelet's name for the device")] = ""
     mig_profile: str = ""
+    mig_instance_id: Annotated[Small, Meta(description="The slice's `gpu_instance_id`")] | None = None
     offset_ms: SpanMs = 0
     duration_ms: SpanMs
     gpu_us: Annotated[GpuMicroseconds, Meta(description="Time held, times the fraction of the GPU")]
@@ -54,6 +59,37 @@ class Gap(Part, kw_only=True):
     reason: str
 
 
+class Ticket(Part, kw_only=True):
+    """What the kubelet shows of a sharing layer. The processor turns it into shares, from the pods' annotations."""
+
+    layer: Annotated[str, Meta(description="`hami`, `kai` or `runai`")]
+    namespace: str
+    pod: str
+    pod_uid: str = ""
+    container: str = ""
+    device_id: str = ""
+    gpu_uuid: Annotated[str, Meta(description="Empty if the device ID does not tell")] = ""
+    offset_ms: SpanMs = 0
+    duration_ms: SpanMs
+
+
+class MigSlice(Part, kw_only=True):
+    """One MIG device. Its activity is that of its GPU instance, as a percentage of that instance."""
+
+    uuid: str = ""
+    gpu_instance_id: Small
+    compute_instance_id: Small | None = None
+    profile: str = ""
+    compute_slices: Small
+    placement_start: Small | None = None
+    engine_active_percent: Percent | None = None
+    sm_active_percent: Percent | None = None
+    tensor_active_percent: Percent | None = None
+    dram_active_percent: Percent | None = None
+    memory_used_bytes: Amount | None = None
+    memory_total_bytes: Amount | None = None
+
+
 class GpuSample(Part, kw_only=True):
     """One GPU over the interval. A reading that is absent or null is unknown, never 0."""
 
@@ -61,6 +97,7 @@ class GpuSample(Part, kw_only=True):
     model: str = ""
     index: Small | None = None
     minor: Small | None = None
+    minor_assumed: Annotated[bool, Meta(description="Taken from an exporter's `device` label")] = False
     pci_bus_id: str = ""
     status: Annotated[str, Meta(description="`ok`, or why the GPU gave no readings")] = "ok"
 
@@ -77,11 +114,14 @@ class GpuSample(Part, kw_only=True):
     memory_total_bytes: Amount | None = None
     power_milliwatts: Count | None = None
     power_limit_milliwatts: Count | None = None
+    max_power_limit_milliwatts: Count | None = None
     energy_millijoules: Annotated[Amount, Meta(description="Used within this interval")] | None = None
     temperature_celsius: Small | None = None
     memory_temperature_celsius: Small | None = None
     sm_clock_mhz: Small | None = None
     memory_clock_mhz: Small | None = None
+    max_sm_clock_mhz: Small | None = None
+    max_memory_clock_mhz: Small | None = None
     throttle_reasons: Annotated[Amount, Meta(description="NVML's bits, combined over the interval")] | None = None
     pcie_tx_bytes_per_second: Amount | None = None
     pcie_rx_bytes_per_second: Amount | None = None
@@ -95,6 +135,8 @@ class GpuSample(Part, kw_only=True):
     row_remap_pending: bool | None = None
     row_remap_failed: bool | None = None
 
+    compute_slices: Annotated[Small, Meta(description="The card's, if it is in MIG mode")] | None = None
+    slices: list[MigSlice] = []
     shares: list[Share] = []
     gaps: list[Gap] = []
 
@@ -108,6 +150,7 @@ class NodeSample(Record, kw_only=True, tag="node_sample"):
     origin: Origin = "measured"
     driver_version: str = ""
     gpus: Annotated[list[GpuSample], Meta(max_length=256)] = []
+    tickets: list[Ticket] = []
 
     def __post_init__(self) -> None:
         if self.start_ms // BUCKET_MS != (self.end_ms - 1) // BUCKET_MS:

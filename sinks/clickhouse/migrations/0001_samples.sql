@@ -13,6 +13,7 @@ CREATE TABLE IF NOT EXISTS sample_rows
     gpu_model LowCardinality(String),
     gpu_index Nullable(UInt16) CODEC(ZSTD(3)),
     gpu_minor Nullable(UInt16) CODEC(ZSTD(3)),
+    gpu_minor_assumed Bool CODEC(ZSTD(3)),
     pci_bus_id LowCardinality(String),
     status LowCardinality(String),
     util_percent Nullable(Float32) CODEC(ZSTD(3)),
@@ -71,7 +72,8 @@ CREATE TABLE IF NOT EXISTS sample_inbox
     origin String,
     driver_version String,
     gpus Array(Tuple(
-        uuid String, model String, `index` Nullable(UInt16), minor Nullable(UInt16), pci_bus_id String, status String,
+        uuid String, model String, `index` Nullable(UInt16), minor Nullable(UInt16), minor_assumed Bool,
+        pci_bus_id String, status String,
         util_percent Nullable(Float32), memory_util_percent Nullable(Float32),
         encoder_util_percent Nullable(Float32), decoder_util_percent Nullable(Float32),
         engine_active_percent Nullable(Float32), sm_active_percent Nullable(Float32),
@@ -102,7 +104,7 @@ CREATE MATERIALIZED VIEW IF NOT EXISTS sample_unnesting TO sample_rows AS
 SELECT
     cluster, node, gpu.uuid AS gpu_uuid, fromUnixTimestamp64Milli(start_ms, 'UTC') AS start, duration_ms,
     origin, driver_version, gpu.model AS gpu_model, gpu.`index` AS gpu_index, gpu.minor AS gpu_minor,
-    gpu.pci_bus_id AS pci_bus_id, if(gpu.status = '', 'ok', gpu.status) AS status,
+    gpu.minor_assumed AS gpu_minor_assumed, gpu.pci_bus_id AS pci_bus_id, if(gpu.status = '', 'ok', gpu.status) AS status,
     gpu.util_percent AS util_percent, gpu.memory_util_percent AS memory_util_percent,
     gpu.encoder_util_percent AS encoder_util_percent, gpu.decoder_util_percent AS decoder_util_percent,
     gpu.engine_active_percent AS engine_active_percent, gpu.sm_active_percent AS sm_active_percent,
@@ -129,7 +131,7 @@ ARRAY JOIN gpus AS gpu;
 CREATE OR REPLACE VIEW gpu_samples AS
 SELECT
     start, duration_ms / 1000 AS duration_seconds, cluster, node, gpu_uuid, gpu_model, gpu_index, gpu_minor,
-    pci_bus_id, driver_version, origin, status,
+    gpu_minor_assumed, pci_bus_id, driver_version, origin, status,
     util_percent, memory_util_percent, encoder_util_percent, decoder_util_percent,
     engine_active_percent, sm_active_percent, tensor_active_percent, dram_active_percent,
     memory_used_bytes, memory_reserved_bytes, memory_total_bytes,
