@@ -11,4 +11,5 @@ def migrate(store_options: StoreOptions, retention: RetentionOptions) -> None:
         print(f"Applied {', '.join(applied)}." if applied else "The schema is up to date.")
         retention.apply(store)
         for subject, days in retention_days(store).items():
-            print(f"Keeping {subject} {'for ever' if days == FOR_EVER else f'for {days} days'}.")
+            period = {FOR_EVER: "ever", 1: "1 day"}.get(days, f"{days} days")
+            print(f"Keeping {subject} for {period}.")

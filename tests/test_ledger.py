@@ -16,7 +16,8 @@ from rig.records import CLUSTER, T0, held, node, pod, sample
 
 MINUTE = 60_000
 BY_STATE = "SELECT state, node, reason, sum(gpu_seconds) FROM ledger GROUP BY ALL ORDER BY ALL"
-BY_POD = "SELECT pod_uid, labels['team'], reason, sum(gpu_seconds) FROM ledger WHERE state = 'held' GROUP BY ALL ORDER BY ALL"
+BY_POD = """SELECT pod_uid, labels['team'], reason, sum(gpu_seconds) FROM ledger WHERE state = 'held'
+    GROUP BY ALL ORDER BY ALL"""
 
 
 def test_pods_that_arrive_late_are_found_by_name_and_time_with_the_labels_they_had(store):
@@ -127,6 +128,6 @@ def test_retention_holds_until_it_is_set_again(store, clickhouse_url):
     load(store, [sample(0)])
     assert migrated() == ["Keeping samples for 30 days.", "Keeping ledger for ever.", "Keeping incidents for ever."]
     migrated("--keep-samples-days", 0, "--keep-ledger-days", 1, "--keep-incidents-days", 400)
-    assert migrated() == ["Keeping samples for ever.", "Keeping ledger for 1 days.", "Keeping incidents for 400 days."]
+    assert migrated() == ["Keeping samples for ever.", "Keeping ledger for 1 day.", "Keeping incidents for 400 days."]
     store.execute("OPTIMIZE TABLE ledger_rows FINAL")
     assert rows(store, "SELECT (SELECT count() FROM ledger), (SELECT count() FROM gpu_samples)") == [(0, 1)]

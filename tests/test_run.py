@@ -16,7 +16,8 @@ def test_without_kubernetes_readings_flow_and_a_bare_sql_finds_a_bare_run(gpus, 
     assert "GPUs: 1, through NVML" in said
     assert "Holders: none" in said
     assert "Pods and nodes: none" in said
-    query = "SELECT state, reason, sum(busy_gpu_seconds) / sum(gpu_seconds) BETWEEN 0.7 AND 0.72 AS busy FROM ledger GROUP BY ALL"
+    query = """SELECT state, reason, sum(busy_gpu_seconds) / sum(gpu_seconds) BETWEEN 0.7 AND 0.72 AS busy
+        FROM ledger GROUP BY ALL"""
     assert gpuledger("sql", query, "--format", "csv", env=env).stdout.split() == [
         "state,reason,busy",
         "unobserved,no_kubelet,1",

@@ -1,3 +1,3 @@
-SELECT toUInt32OrZero(extract(engine_full, 'TTL .*toIntervalDay\\((\\d+)\\)')) AS days
+SELECT toUInt32OrZero(extract(engine_full, 'TTL .*toIntervalDay\\D*(\\d+)')) AS days
 FROM system.tables
 WHERE database = currentDatabase() AND name = {table:String}
