@@ -48,7 +48,8 @@ def test_use_and_energy_add_up_to_the_device_and_unknown_stays_null(store):
     gap = Gap(offset_ms=4000, duration_ms=2000, gpu_us=2_000_000, reason="kubelet_unreachable")
     measured = sample(0, share, util_percent=60, energy_millijoules=1001, gaps=[gap])
     load(store, [pod("web", "uid"), measured, sample(0, held("web", "uid"), node="node-2")])
-    query = "SELECT state, gpu_seconds, measured_gpu_seconds, busy_gpu_seconds, energy_joules FROM ledger ORDER BY node, state"
+    query = """SELECT state, gpu_seconds, measured_gpu_seconds, busy_gpu_seconds, energy_joules
+        FROM ledger ORDER BY node, state"""
     assert rows(store, query) == [
         ("held", 4, 4, 3, Decimal("0.4")),
         ("unheld", 4, 4, 2, Decimal("0.401")),
