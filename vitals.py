@@ -18,6 +18,9 @@ class Vital(Enum):
 values: dict[Vital, float] = {}
 # What the service is waiting for, such as "Kafka", and why. It is ready while this is empty.
 troubles: dict[str, str] = {}
+# When the service's event loop last ran, by the monotonic clock.
+last_beat_seconds: float | None = None
+are_served = False
 
 
 def add(vital: Vital, amount: float = 1) -> None:

@@ -1,3 +1,4 @@
+import io
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from ..errors import UserError
 from .chargeback import chargeback
 from .collect import collect
 from .demo import demo
+from .metrics_options import with_metrics
 from .migrate import migrate
 from .options import with_option_groups
 from .output import say
@@ -27,10 +29,17 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Services": [collect, watch, process, sink, migrate],
 }
 
+_STAYING = {"run", "collect", "watch", "process", "sink", "notify", "adapter", "console"}
+
+
+def _wired(command: Callable[..., None]) -> Callable[..., None]:
+    return with_option_groups(with_metrics(command) if command.__name__ in _STAYING else command)
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(with_option_groups(command))
+        app.command(rich_help_panel=panel)(_wired(command))
 
 explain_app = typer.Typer(no_args_is_help=True, help="Say why a pod died or waits, or why an autoscaler is stuck.")
 app.add_typer(explain_app, name="explain", rich_help_panel="Questions")
@@ -38,7 +47,7 @@ for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     if module.name != "main":
         for name, command in getattr(import_module(f"{__package__}.{module.name}"), "COMMANDS", {}).items():
             group = explain_app if name.startswith("explain ") else app
-            group.command(name.split()[-1])(with_option_groups(command))
+            group.command(name.split()[-1])(_wired(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -55,6 +64,8 @@ def gpuledger(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="gpuledger")
     except* UserError as group:

@@ -3,9 +3,12 @@
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Awaitable, Callable
 
 import uvloop
+
+from .. import vitals
 
 
 def run_service(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
@@ -22,8 +25,13 @@ def run_service(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
             stop.set()
             signal.signal(number, signal.SIG_DFL)
 
+        def beat() -> None:
+            vitals.last_beat_seconds = time.monotonic()
+            loop.call_later(10, beat)
+
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_signal, number)
+        beat()
         await serve(stop)
 
     uvloop.run(main())

@@ -15,6 +15,7 @@ from .scenario import Scenario, SimNode, SimPod, stable_uuid
 MAX_TRACE_SECONDS = 3 * 366 * DAY_MS // 1000
 _MAX_GPUS_PER_NODE = 64
 _MIB = 2**20
+_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9_-]{0,61}[a-z0-9])?")
 _WHOLE_NUMBER = re.compile(r"(\d{1,15})(?:[.,]0{1,2})?")
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}([,. '\u00a0\u202f])\d{3}(?:\1\d{3}){0,3}")
 
@@ -90,8 +91,11 @@ def _pod(row: Row, cluster: str, start_ms: int) -> SimPod | None:
         raise row.error("deletion_time", "before scheduled_time", "Correct one of them.")
     name = _name(row, "name")
     owner_column = "namespace" if row["namespace"] else "qos"
+    namespace = row[owner_column].lower() or "default"
+    if not _NAMESPACE.fullmatch(namespace):
+        raise row.error(owner_column, "which cannot name a namespace", "Use up to 63 letters, digits and dashes.")
     return SimPod(
-        namespace=_name(row, owner_column).lower() if row[owner_column] else "default",
+        namespace=namespace,
         name=name,
         uid=stable_uuid(cluster, start_ms, name),
         workload=Workload("Pod", name),

@@ -93,6 +93,7 @@ def test_owners_come_from_namespace_or_qos_and_the_users_store_is_left_alone(tmp
         (PODS.replace("half", "train"), (), "line 3: name is 'train', as on line 2"),
         (PODS.replace(",500,", ",1.000,"), (), "line 3: gpu_milli is '1.000', not a plain whole number"),
         (PODS.replace("1800,9000", "1800,1700000000"), (), "over 3 years in"),
+        (PODS.replace("Vision", "Vision."), (), "line 2: namespace is 'Vision.', which cannot name a namespace"),
         (PODS, ("--start", "2099-01-01"), "would end in the future"),
         (PODS, ("--start", "03/01/2024"), "is not a time"),
     ],
