@@ -10,12 +10,15 @@ import logging
 from typing import Any
 
 import faust
+from aiokafka import TopicPartition
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
+from .. import vitals
 from ..errors import UserError
 from ..schemas.topics import TELEMETRY
 from ..transport.dead_letters import DeadLetterCap
+from ..transport.lag import Positions, report_lag_for_ever
 from ..transport.outbox import open_outbox
 from ..transport.settings import KafkaSettings
 from .partitions import Input, Partitions
@@ -34,8 +37,11 @@ _STOP_SECONDS = 10
 async def run_worker(
     settings: KafkaSettings, processor: Processor, stop: asyncio.Event, *, cap: DeadLetterCap, checkpoint_seconds: float
 ) -> None:
-    async with open_outbox(settings, "process", linger_seconds=_LINGER_SECONDS) as outbox:
-        await _Worker(settings, Partitions(settings, processor, outbox, cap)).run(stop, checkpoint_seconds)
+    async with open_outbox(settings, "process", linger_seconds=_LINGER_SECONDS) as outbox, asyncio.TaskGroup() as tasks:
+        worker = _Worker(settings, Partitions(settings, processor, outbox, cap))
+        reporting = tasks.create_task(report_lag_for_ever(settings, "process", worker.positions))
+        await worker.run(stop, checkpoint_seconds)
+        reporting.cancel()
 
 
 class _Worker:
@@ -43,12 +49,18 @@ class _Worker:
         self._partitions = partitions
         self._topic = settings.topic(TELEMETRY)
         self._revoked_generation = -1
+        self._next_offsets: dict[int, int | None] = {}
         self._stopping = False
         self._failure: Exception | None = None
         self._app: Any = _new_app(settings)
         topic = self._app.topic(self._topic, key_serializer="raw", value_serializer="raw", acks=False)
         self._app.agent(topic, name="process", concurrency=1)(self._consume)
         self._app.on_partitions_revoked.connect(self._hand_over)
+        self._app.on_partitions_assigned.connect(self._take_over)
+        vitals.add(vitals.Vital.MESSAGES_TOTAL, 0)
+
+    def positions(self) -> Positions:
+        return {TopicPartition(self._topic, number): offset for number, offset in self._next_offsets.items()}
 
     async def run(self, stop: asyncio.Event, checkpoint_seconds: float) -> None:
         try:
@@ -84,6 +96,8 @@ class _Worker:
                 # A message fetched before a rebalance may belong to another worker by now.
                 if self._stopping or self._failure or message.generation_id <= self._revoked_generation:
                     continue
+                vitals.add(vitals.Vital.MESSAGES_TOTAL)
+                self._next_offsets[message.partition] = message.offset + 1
                 timestamp_ms = round(message.timestamp * 1000)
                 try:
                     await self._partitions.process(
@@ -96,6 +110,9 @@ class _Worker:
         async with self._partitions.lock:
             if not self._failure:
                 await self._partitions.checkpoint(self._commit)
+
+    async def _take_over(self, _: Any, assigned: set[TP], **__: Any) -> None:
+        self._next_offsets = {each.partition: None for each in assigned}
 
     async def _hand_over(self, *_: Any, **__: Any) -> None:
         self._revoked_generation = self._app.consumer_generation_id

@@ -2,6 +2,7 @@
 
 import logging
 
+from .. import vitals
 from ..clock import now_ms
 from ..errors import UserError
 from ..schemas import DeadLetter, UnreadableVersion
@@ -43,6 +44,7 @@ class DeadLetterCap:
     def __init__(self, max_in_a_row: int = MAX_IN_A_ROW) -> None:
         self._max_in_a_row = max_in_a_row
         self._in_a_row = 0
+        vitals.add(vitals.Vital.DEAD_LETTERS_TOTAL, 0)
 
     def accepted(self) -> None:
         self._in_a_row = 0
@@ -54,3 +56,4 @@ class DeadLetterCap:
         if self._in_a_row > self._max_in_a_row:
             cause = f"Over {self._max_in_a_row} messages in a row were unusable, the last because: {letter.reason}"
             raise UserError(cause, "Fix what sends them, or raise --max-dead-letters to set them all aside.")
+        vitals.add(vitals.Vital.DEAD_LETTERS_TOTAL)

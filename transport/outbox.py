@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator, Iterable
 
+from .. import vitals
 from ..errors import UserError
 from ..schemas import encode
 from ..schemas.base import Record
@@ -40,6 +41,7 @@ class Outbox:
             reason = f"the record has {len(value)} bytes, and the limit is {MAX_RECORD_BYTES}"
             log.warning("Set aside a record of %s: %s", record.key, reason)
             letter = dead_letter(self._service, reason, message.topic, -1, -1, message.key, value)
+            vitals.add(vitals.Vital.DEAD_LETTERS_TOTAL)
             return await self.put(DEAD_LETTERS, letter)
         await self.put_message(message)
 
@@ -50,7 +52,7 @@ class Outbox:
     async def put_message(self, message: Message) -> None:
         self._waiting.append(message)
         self._put_count += 1
-        self._unconfirmed_bytes += len(message.value or b"")
+        self._count_unconfirmed(len(message.value or b""))
         self._has_messages.set()
         if self._unconfirmed_bytes > _LIMIT_BYTES:
             async with self._progress:
@@ -72,8 +74,12 @@ class Outbox:
                 await producer.deliver(batch)
                 async with self._progress:
                     self._confirmed_count += len(batch)
-                    self._unconfirmed_bytes -= batch_bytes
+                    self._count_unconfirmed(-batch_bytes)
                     self._progress.notify_all()
+
+    def _count_unconfirmed(self, change_bytes: int) -> None:
+        self._unconfirmed_bytes += change_bytes
+        vitals.values[vitals.Vital.UNDELIVERED_BYTES] = self._unconfirmed_bytes
 
     def _take_batch(self) -> tuple[list[Message], int]:
         count = batch_bytes = 0

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer, errors
 
+from .. import vitals
 from ..errors import UserError
 from .settings import KafkaSettings
 from .topics import MAX_STATE_BYTES
@@ -41,12 +42,16 @@ class Producer:
         while True:
             try:
                 async with asyncio.timeout(_DELIVERY_TIMEOUT_SECONDS):
-                    return await self._send(messages)
+                    await self._send(messages)
             except _REFUSALS as error:
                 cure = "Give this user the access, and the topics the sizes, that docs/topics.md lists."
                 raise UserError(f"Kafka refused a record: {error}", cure) from error
             except (errors.KafkaError, OSError) as error:
                 log.warning("Kafka has not taken %d records (%r); trying again", len(messages), error)
+                vitals.troubles["Kafka"] = repr(error)
+            else:
+                vitals.troubles.pop("Kafka", None)
+                return
             # An idempotent producer that lost a batch has used up sequence numbers, and is refused from then on.
             await self.aclose()
             await asyncio.sleep(pause_seconds)

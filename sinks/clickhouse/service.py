@@ -8,11 +8,13 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
+from ... import vitals
 from ...schemas import MalformedRecord, UnreadableVersion, decode
 from ...schemas.base import Record
 from ...schemas.topics import DEAD_LETTERS, STORED_TOPICS
 from ...store.base import QueryRefused, StoreUnavailable
 from ...transport.dead_letters import DeadLetterCap, dead_letter, upgrade_needed
+from ...transport.lag import Positions, report_lag_for_ever
 from ...transport.outbox import Outbox, open_outbox
 from ...transport.settings import KafkaSettings
 from .ledger import LedgerKeeper
@@ -32,7 +34,10 @@ async def run_sink(
 ) -> None:
     async with open_outbox(settings, "sink") as outbox, asyncio.TaskGroup() as tasks:
         tasks.create_task(keep_ledger(keeper, stop))
-        await _Sink(settings, writer, outbox, cap, stop).run()
+        sink = _Sink(settings, writer, outbox, cap, stop)
+        reporting = tasks.create_task(report_lag_for_ever(settings, "sink", sink.positions))
+        await sink.run()
+        reporting.cancel()
     await asyncio.to_thread(keeper.finish)
 
 
@@ -46,12 +51,16 @@ async def keep_ledger(keeper: LedgerKeeper, stop: asyncio.Event) -> None:
 async def outlast_outage(work: Callable[[], None], stop: asyncio.Event) -> None:
     while True:
         try:
-            return await asyncio.to_thread(work)
+            await asyncio.to_thread(work)
         except StoreUnavailable as error:
             if stop.is_set():
                 raise
             log.warning("%s; trying again", error.cause)
+            vitals.troubles["ClickHouse"] = error.cause
             await asyncio.sleep(_RETRY_SECONDS)
+        else:
+            vitals.troubles.pop("ClickHouse", None)
+            return
 
 
 class _Sink:
@@ -73,7 +82,11 @@ class _Sink:
             fetch_max_wait_ms=500,
         )
 
+    def positions(self) -> Positions:
+        return dict.fromkeys(self._consumer.assignment())  # every batch is committed at once
+
     async def run(self) -> None:
+        vitals.add(vitals.Vital.MESSAGES_TOTAL, 0)
         async with self._consumer:
             log.info("Storing %s", ", ".join(self._records_in))
             while not self._stop.is_set():
@@ -91,6 +104,7 @@ class _Sink:
             for fetched in (await self._consumer.getmany(timeout_ms=left_seconds * 1000)).values():
                 messages += fetched
                 size_bytes += sum(message.serialized_value_size for message in fetched)
+        vitals.add(vitals.Vital.MESSAGES_TOTAL, len(messages))
         return messages
 
     async def _decoded(self, messages: list[Any]) -> list[tuple[Any, Record]]:
