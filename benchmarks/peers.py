@@ -1,0 +1,71 @@
+"""Prometheus and VictoriaMetrics on the same samples. Run as a program, it serves the fleet's /metrics pages."""
+
+import asyncio
+import itertools
+import json
+import sys
+import time
+
+import uvloop
+from fleet import fleet
+from meters import used_over
+
+from rig.processes import Process, free_port
+from rig.tools import program
+
+_VARIANTS = 6  # of each page, served in turn so that values change
+_DISTINCT_NODES = 200  # the rest repeat these pages under an `instance` of their own
+
+
+def scrape_cost(folder, gpus, interval_seconds, seconds):
+    """Prometheus's (CPU microseconds per GPU sample, resident MiB)."""
+    port, web_port, nodes = free_port(), free_port(), gpus // 8
+    targets = [
+        {"targets": [f"127.0.0.1:{port}"], "labels": {"instance": f"node-{n}", "__metrics_path__": f"/{n}"}}
+        for n in range(nodes)
+    ]
+    config = {
+        "scrape_configs": [{"job_name": "dcgm", "scrape_interval": f"{interval_seconds}s", "static_configs": targets}]
+    }
+    (folder / "prometheus.yml").write_text(json.dumps(config))
+    with Process(sys.executable, __file__, port) as pages:
+        pages.wait_for_output("serving")
+        flags = (f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/scraped")
+        with Process(program("prometheus", "prometheus"), *flags, f"--web.listen-address=127.0.0.1:{web_port}") as peer:
+            peer.wait_until(lambda: _scrapes(pages) >= 4 * nodes, "Prometheus to know every series", 600)
+            before = _scrapes(pages)
+            [(cpu_seconds, resident_mib)] = used_over(seconds, {"prometheus": peer}).values()
+            return cpu_seconds * 1e6 / (8 * (_scrapes(pages) - before)), resident_mib
+
+
+def _scrapes(pages):
+    return int(pages.output.split()[-1])
+
+
+async def _serve(port):
+    pages = []
+    for node in fleet(8 * _DISTINCT_NODES):
+        bodies = [node.exposition(node.sample(1_767_225_600_000, 10_000)).encode() for _ in range(_VARIANTS)]
+        head = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain; version=0.0.4\r\nContent-Length: %d\r\n\r\n"
+        pages.append([head % len(body) + body for body in bodies])
+    served = 0
+
+    class Pages(asyncio.Protocol):
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def data_received(self, data):
+            nonlocal served
+            if data.startswith(b"GET /"):
+                served += 1
+                variants = pages[int(data.split(maxsplit=2)[1][1:]) % _DISTINCT_NODES]
+                self.transport.write(variants[time.time_ns() // 1000 % _VARIANTS])
+
+    await asyncio.get_running_loop().create_server(Pages, "127.0.0.1", port, backlog=4096)
+    for word in itertools.chain(["serving"], itertools.repeat("")):
+        print(word, served, flush=True)
+        await asyncio.sleep(0.25)
+
+
+if __name__ == "__main__":
+    uvloop.run(_serve(int(sys.argv[1])))
