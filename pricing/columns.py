@@ -1,0 +1,62 @@
+"""What the price file and the owner file have in common."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from ..errors import UserError
+from ..spreadsheet import Row, read_rows
+
+MAX_ROWS = 20_000
+ANY = "*"
+LabelPairs = tuple[tuple[str, str], ...]
+
+_LABEL = re.compile(r"([\w./-]+)\s*[=:]\s*([\w.-]+)")
+_SPELLINGS = {
+    "cost_center": "cost_centre",
+    "labels": "label",
+    "node_labels": "node_label",
+    "mig": "mig_profile",
+    **dict.fromkeys(("start", "start_date", "from_date", "valid_from", "effective_from"), "from"),
+    **dict.fromkeys(("end", "end_date", "to_date", "valid_to", "effective_to", "until"), "to"),
+}
+_REMARKS = ("note", "comment", "description", "source")
+
+
+def read_rules(path: Path, required: Sequence[str], optional: Collection[str]) -> list[Row]:
+    """A column that is not understood is refused: it may be a misspelt condition, which would change the bill."""
+    rows = read_rows(path, required)
+    if not rows:
+        raise UserError(f"{path} has no rows below its header", "Add some.")
+    if len(rows) > MAX_ROWS:
+        raise UserError(f"{path} has more than {MAX_ROWS:,} rows", "Remove those that have ended.")
+    known = [*required, *optional]
+    renamed: list[Row] = []
+    for row in rows:
+        cells: dict[str, str] = {}
+        for heading, cell in row.cells.items():
+            column = _SPELLINGS.get(heading, heading)
+            if cell and heading and column not in known and not column.startswith(_REMARKS):
+                close = difflib.get_close_matches(column, known, 1)
+                cure = f"Did you mean {close[0]}?" if close else f"The columns are {', '.join(known)} and note."
+                raise UserError(f"{path} has a column {heading[:80]!r}, which is not understood", cure)
+            if cell and heading and cells.setdefault(column, cell) != cell:
+                raise UserError(f"{path}, line {row.line}: two columns give {column}", "Remove one.")
+        renamed.append(dataclasses.replace(row, cells=cells))
+    return renamed
+
+
+def condition(row: Row, column: str) -> str:
+    """Empty if the row holds for any value."""
+    if ANY in row[column] and row[column] != ANY:
+        raise row.error(column, "but patterns are not matched", "Give each name a row of its own.")
+    return "" if row[column] == ANY else row[column].lower()
+
+
+def label_pairs(row: Row, column: str) -> LabelPairs:
+    text = condition(row, column)
+    if _LABEL.sub("", row[column] if text else "").strip(" ,;"):
+        raise row.error(column, "not a label", "Write it like KEY=VALUE, with spaces between several.")
+    return tuple(sorted((key, value.lower()) for key, value in _LABEL.findall(row[column])))
