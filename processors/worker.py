@@ -7,10 +7,11 @@ Faust gives the consumer group, the stream and backpressure. Its tables, acks an
 import asyncio
 import contextlib
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import faust
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, errors
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -20,6 +21,8 @@ from ..schemas.topics import TELEMETRY
 from ..transport.dead_letters import DeadLetterCap
 from ..transport.lag import Positions, report_lag_for_ever
 from ..transport.outbox import open_outbox
+from ..transport.patience import finish_soon_after, outlast_kafka
+from ..transport.reading import open_reader, read_between
 from ..transport.settings import KafkaSettings
 from .partitions import Input, Partitions
 from .step import Processor
@@ -31,24 +34,32 @@ _FETCH_MIN_BYTES = 2**20
 _FETCH_WAIT_MS = 400
 _LINGER_SECONDS = 0.05
 _SESSION_TIMEOUT_SECONDS = 20
-_STOP_SECONDS = 10
+_COMMIT_SECONDS = 10
+_STOP_SECONDS = 8
 
 
 async def run_worker(
     settings: KafkaSettings, processor: Processor, stop: asyncio.Event, *, cap: DeadLetterCap, checkpoint_seconds: float
 ) -> None:
-    async with open_outbox(settings, "process", linger_seconds=_LINGER_SECONDS) as outbox, asyncio.TaskGroup() as tasks:
+    async with (
+        open_outbox(settings, "process", linger_seconds=_LINGER_SECONDS, rereads=True) as outbox,
+        asyncio.TaskGroup() as tasks,
+    ):
         worker = _Worker(settings, Partitions(settings, processor, outbox, cap))
         reporting = tasks.create_task(report_lag_for_ever(settings, "process", worker.positions))
-        await worker.run(stop, checkpoint_seconds)
+        try:
+            await finish_soon_after(stop, _STOP_SECONDS, worker.run(stop, checkpoint_seconds))
+        finally:
+            await worker.leave()
         reporting.cancel()
 
 
 class _Worker:
     def __init__(self, settings: KafkaSettings, partitions: Partitions) -> None:
+        self._settings = settings
         self._partitions = partitions
         self._topic = settings.topic(TELEMETRY)
-        self._revoked_generation = -1
+        # Of the partitions that are ours. None until the first message, when the committed offset is looked up.
         self._next_offsets: dict[int, int | None] = {}
         self._stopping = False
         self._failure: Exception | None = None
@@ -65,65 +76,109 @@ class _Worker:
     async def run(self, stop: asyncio.Event, checkpoint_seconds: float) -> None:
         try:
             await self._app.start()
-            log.info("Processing %s", self._topic)
-            loop = asyncio.get_running_loop()
-            due = loop.time() + checkpoint_seconds
-            while not stop.is_set():
-                await asyncio.sleep(0.25)
-                self._raise_if_failed()
-                if loop.time() >= due:
+        except errors.KafkaError as error:
+            raise _connection_failed(error) from error
+        log.info("Processing %s", self._topic)
+        loop = asyncio.get_running_loop()
+        due = loop.time() + checkpoint_seconds
+        while not stop.is_set():
+            await asyncio.sleep(0.25)
+            self._raise_if_failed()
+            if loop.time() >= due:
+                async with self._partitions.lock:
                     await self._checkpoint()
-                    due = loop.time() + checkpoint_seconds
-            self._stopping = True
-            with contextlib.suppress(TimeoutError):  # what was not checkpointed is read again
-                await asyncio.wait_for(self._checkpoint(), _STOP_SECONDS)
-        finally:
-            self._stopping = True
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._app.stop(), _STOP_SECONDS)
+                due = loop.time() + checkpoint_seconds
+        self._stopping = True
+        async with self._partitions.lock:
+            await self._checkpoint()
+
+    async def leave(self) -> None:
+        self._stopping = True
+        self._failure = self._failure or InterruptedError()  # a checkpoint that was cut short must not be followed
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._app.stop(), _STOP_SECONDS)
 
     def _raise_if_failed(self) -> None:
         if self._failure:
             raise self._failure
         if self._app.crashed:
-            cause = f"The connection to Kafka failed: {self._app.crash_reason!r}"
-            raise UserError(cause, "Start this worker again: it resumes at its last checkpoint.")
+            raise _connection_failed(self._app.crash_reason)
 
     async def _consume(self, stream: Any) -> None:
         async for event in stream.events():
             message = event.message
+            timestamp_ms = round(message.timestamp * 1000)
             async with self._partitions.lock:
-                # A message fetched before a rebalance may belong to another worker by now.
-                if self._stopping or self._failure or message.generation_id <= self._revoked_generation:
+                if self._stopping or self._failure or message.partition not in self._next_offsets:
                     continue
-                vitals.add(vitals.Vital.MESSAGES_TOTAL)
-                self._next_offsets[message.partition] = message.offset + 1
-                timestamp_ms = round(message.timestamp * 1000)
                 try:
-                    await self._partitions.process(
-                        Input(message.partition, message.offset, timestamp_ms, message.key, message.value)
-                    )
+                    await self._take(Input(message.partition, message.offset, timestamp_ms, message.key, message.value))
                 except Exception as error:  # Faust would restart the agent and skip the message
                     self._failure = error
 
+    async def _take(self, message: Input) -> None:
+        """Around a rebalance Faust repeats, drops and delays messages, so only offsets decide what comes next."""
+        next_offset = self._next_offsets[message.partition]
+        if next_offset is None or message.offset > next_offset:
+            await outlast_kafka("read from Kafka", lambda: self._catch_up(message))
+        elif message.offset == next_offset:
+            await self._process(message)
+
+    async def _catch_up(self, message: Input) -> None:
+        """Process what lies between the last message, or the committed offset, and this one; then this one."""
+        partition = TopicPartition(self._topic, message.partition)
+        async with open_reader(self._settings, "process") as reader:
+            first = self._next_offsets[message.partition]
+            if first is None:
+                first = await reader.committed(partition)
+            if first is not None and first > (await reader.end_offsets([partition]))[partition]:
+                first = None  # the topic was made anew
+            oldest = (await reader.beginning_offsets([partition]))[partition]
+            if first is not None and first < oldest:
+                log.warning("%d messages of %s expired before they were read", oldest - first, partition)
+            first = max(first or 0, oldest)
+            if first < message.offset:
+                async for each in read_between(reader, partition, first, message.offset):
+                    await self._process(Input(each.partition, each.offset, each.timestamp, each.key, each.value))
+        if first <= message.offset:
+            await self._process(message)
+
+    async def _process(self, message: Input) -> None:
+        await self._partitions.process(message)
+        self._next_offsets[message.partition] = message.offset + 1
+        vitals.add(vitals.Vital.MESSAGES_TOTAL)
+
     async def _checkpoint(self) -> None:
-        async with self._partitions.lock:
-            if not self._failure:
+        if not self._failure:
+            with contextlib.suppress(_NotCommitted):  # the next checkpoint, or the next owner, commits
                 await self._partitions.checkpoint(self._commit)
 
     async def _take_over(self, _: Any, assigned: set[TP], **__: Any) -> None:
-        self._next_offsets = {each.partition: None for each in assigned}
-
-    async def _hand_over(self, *_: Any, **__: Any) -> None:
-        self._revoked_generation = self._app.consumer_generation_id
-        with contextlib.suppress(TimeoutError):  # the next owner starts from the checkpoint before
-            await asyncio.wait_for(self._checkpoint(), _SESSION_TIMEOUT_SECONDS / 2)
         async with self._partitions.lock:
             self._partitions.release()
+            self._next_offsets = {each.partition: None for each in assigned}
+
+    async def _hand_over(self, *_: Any, **__: Any) -> None:
+        async with self._partitions.lock:
+            with contextlib.suppress(TimeoutError):  # the next owner starts from the checkpoint before
+                await asyncio.wait_for(self._checkpoint(), _SESSION_TIMEOUT_SECONDS / 2)
+            self._partitions.release()
+            self._next_offsets = {}
 
     async def _commit(self, offsets: dict[int, int]) -> None:
         by_partition = {TP(self._topic, partition): offset for partition, offset in offsets.items()}
-        await self._app.consumer._commit(by_partition)
+        # Shielded, because Faust's thread sets the result of a call even if that was cancelled.
+        if not await asyncio.shield(self._app.consumer._commit(by_partition)):
+            raise _NotCommitted
+
+
+class _NotCommitted(Exception):
+    pass
+
+
+def _connection_failed(error: BaseException | None) -> UserError:
+    cause = f"The connection to Kafka failed: {error!r}"
+    return UserError(cause, "Start this worker again: it resumes at its last checkpoint.")
 
 
 def _new_app(settings: KafkaSettings) -> Any:
@@ -164,6 +219,16 @@ class _BatchingThread(driver.AIOKafkaConsumerThread):
         consumer._fetch_min_bytes = _FETCH_MIN_BYTES
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
         return consumer
+
+    async def _commit(self, offsets: Mapping[TP, int]) -> bool:
+        """Faust's own would crash the worker for a commit that a rebalance or an outage refused."""
+        consumer: Any = self._ensure_consumer()
+        by_partition = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        try:
+            await asyncio.wait_for(consumer.commit(by_partition), _COMMIT_SECONDS)
+        except (errors.KafkaError, TimeoutError):
+            return False
+        return True
 
     def verify_event_path(self, now: float, tp: Any) -> None:
         """Faust takes a quiet partition, or one that it never commits itself, for a stalled one."""

@@ -19,6 +19,7 @@ class DeadLetter(Record, kw_only=True, tag="dead_letter"):
     message_key: bytes | None = None
     message: bytes
     truncated: Annotated[bool, Meta(description="`message` is only the start of the original")] = False
+    resent: Annotated[bool, Meta(description="Not a new failure: the letter with this place was sent again")] = False
 
     @property
     def key(self) -> str:

@@ -5,12 +5,15 @@ import logging
 from .. import vitals
 from ..clock import now_ms
 from ..errors import UserError
-from ..schemas import DeadLetter, UnreadableVersion
+from ..schemas import DeadLetter, UnreadableVersion, encode
+from ..schemas.base import Record
+from ..schemas.topics import DEAD_LETTERS, MAX_RECORD_BYTES, Topic
+from .settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
 MAX_IN_A_ROW = 10_000
-_KEPT_BYTES = 700_000  # in base64, this still fits in one record
+_KEPT_BYTES = 4_000_000  # in base64, this still fits in one request
 _KEPT_KEY_BYTES = 1000
 _LOGGED_IN_A_ROW = 5
 
@@ -31,6 +34,20 @@ def dead_letter(
         message=value[:_KEPT_BYTES],
         truncated=len(value) > _KEPT_BYTES,
     )
+
+
+def encode_within_limit(
+    settings: KafkaSettings, service: str, topic: Topic, record: Record
+) -> tuple[Topic, str, bytes]:
+    """The topic, key and value to send: the record's own, or its dead letter's if it is too large."""
+    value = encode(record)
+    if len(value) <= MAX_RECORD_BYTES or topic is DEAD_LETTERS:
+        return topic, record.key, value
+    reason = f"the record has {len(value)} bytes, and the limit is {MAX_RECORD_BYTES}"
+    log.warning("Set aside a record of %s: %s", record.key, reason)
+    vitals.add(vitals.Vital.DEAD_LETTERS_TOTAL)
+    letter = dead_letter(service, reason, settings.topic(topic), -1, -1, record.key.encode(), value)
+    return DEAD_LETTERS, letter.key, encode(letter)
 
 
 def upgrade_needed(error: UnreadableVersion, topic: str, partition: int, offset: int) -> UserError:

@@ -5,47 +5,50 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka import TopicPartition
 
 from .. import vitals
+from .patience import outlast_kafka
+from .reading import open_reader
 from .settings import KafkaSettings
 
 _EVERY_SECONDS = 5
 _TIMEOUT_SECONDS = 15
-_TROUBLE = "Kafka's offsets"
 
-# A reader's partitions, each with the next offset that it will read, or None if it has read nothing there yet.
+# A reader's partitions, each with the next offset that it will read, or None if that is the committed one.
 Positions = Mapping[TopicPartition, int | None]
 
 
 async def report_lag_for_ever(settings: KafkaSettings, service: str, positions: Callable[[], Positions]) -> None:
-    while True:
-        # It never subscribes, so it can read the group's offsets without becoming a member.
-        consumer: Any = AIOKafkaConsumer(
-            **settings.client_arguments(), group_id=settings.group(service), enable_auto_commit=False
-        )
-        try:
-            await asyncio.wait_for(consumer.start(), _TIMEOUT_SECONDS)
-            while True:
-                lag = await asyncio.wait_for(_lag(consumer, positions()), _TIMEOUT_SECONDS)
-                vitals.values[vitals.Vital.LAG_MESSAGES] = lag
-                vitals.troubles.pop(_TROUBLE, None)
-                await asyncio.sleep(_EVERY_SECONDS)
-        except (errors.KafkaError, OSError) as error:
-            vitals.troubles[_TROUBLE] = repr(error)
-        finally:
-            with contextlib.suppress(TimeoutError, errors.KafkaError):
-                await asyncio.wait_for(consumer.stop(), 2)
-        await asyncio.sleep(_EVERY_SECONDS)
+    async with contextlib.AsyncExitStack() as connection:
+
+        async def connect() -> Any:
+            await connection.aclose()
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                return await connection.enter_async_context(open_reader(settings, service))
+
+        async def measure() -> int:
+            nonlocal reader
+            current, reader = reader or await connect(), None  # after a failure, the next try connects anew
+            lag = await asyncio.wait_for(_lag(current, positions()), _TIMEOUT_SECONDS)
+            reader = current
+            return lag
+
+        reader: Any = None
+        while True:
+            vitals.values[vitals.Vital.LAG_MESSAGES] = await outlast_kafka("ask Kafka for offsets", measure)
+            await asyncio.sleep(_EVERY_SECONDS)
 
 
-async def _lag(consumer: Any, positions: Positions) -> int:
+async def _lag(reader: Any, positions: Positions) -> int:
     if not positions:
+        await reader.topics()  # fails if the broker is away
         return 0
-    firsts = await consumer.beginning_offsets(list(positions))
-    ends = await consumer.end_offsets(list(positions))
+    firsts = await reader.beginning_offsets(list(positions))
+    ends = await reader.end_offsets(list(positions))
     lag = 0
     for partition, position in positions.items():
-        next_offset = position or await consumer.committed(partition) or 0
-        lag += max(0, ends[partition] - max(next_offset, firsts[partition]))
+        if ends[partition] > firsts[partition]:
+            next_offset = position or await reader.committed(partition) or 0
+            lag += max(0, ends[partition] - max(next_offset, firsts[partition]))
     return lag

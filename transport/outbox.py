@@ -2,24 +2,20 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import AsyncGenerator, Iterable
 
 from .. import vitals
 from ..errors import UserError
-from ..schemas import encode
 from ..schemas.base import Record
-from ..schemas.topics import DEAD_LETTERS, MAX_RECORD_BYTES, TELEMETRY, Topic
-from .dead_letters import dead_letter
+from ..schemas.topics import TELEMETRY, Topic
+from .dead_letters import encode_within_limit
 from .producer import Message, Producer
 from .settings import KafkaSettings
 from .topics import ensure_topics
 
-log = logging.getLogger(__name__)
-
 _LIMIT_BYTES = 16 * 2**20
 _BATCH_BYTES = 4 * 2**20
-_GOODBYE_SECONDS = 15
+_GOODBYE_SECONDS = 10
 
 
 class Outbox:
@@ -36,14 +32,8 @@ class Outbox:
 
     async def put(self, topic: Topic, record: Record) -> None:
         """Waits while the outbox is full."""
-        message = Message(self._settings.topic(topic), record.key.encode(), value := encode(record))
-        if len(value) > MAX_RECORD_BYTES:
-            reason = f"the record has {len(value)} bytes, and the limit is {MAX_RECORD_BYTES}"
-            log.warning("Set aside a record of %s: %s", record.key, reason)
-            letter = dead_letter(self._service, reason, message.topic, -1, -1, message.key, value)
-            vitals.add(vitals.Vital.DEAD_LETTERS_TOTAL)
-            return await self.put(DEAD_LETTERS, letter)
-        await self.put_message(message)
+        topic, key, value = encode_within_limit(self._settings, self._service, topic, record)
+        await self.put_message(Message(self._settings.topic(topic), key.encode(), value))
 
     async def put_telemetry(self, records: Iterable[Record]) -> None:
         for record in records:
@@ -93,16 +83,22 @@ class Outbox:
 
 
 @contextlib.asynccontextmanager
-async def open_outbox(settings: KafkaSettings, service: str, *, linger_seconds: float = 0) -> AsyncGenerator[Outbox]:
-    """Leaving the block normally waits, for a while, until the broker has everything."""
+async def open_outbox(
+    settings: KafkaSettings, service: str, *, linger_seconds: float = 0, rereads: bool = False
+) -> AsyncGenerator[Outbox]:
+    """Leaving the block normally waits, for a while, until the broker has everything.
+
+    A service that `rereads` its input after a restart makes the undelivered records again, and need not wait.
+    """
     await ensure_topics(settings)
     outbox = Outbox(settings, service, linger_seconds=linger_seconds)
     async with asyncio.TaskGroup() as tasks:
         delivering = tasks.create_task(outbox.deliver_for_ever())
         yield outbox
-        try:
-            await asyncio.wait_for(outbox.confirm(), _GOODBYE_SECONDS)
-        except TimeoutError:
-            cause = "Stopped while Kafka was unreachable, with records undelivered"
-            raise UserError(cause, "Bring the broker back and start again.") from None
+        if not rereads:
+            try:
+                await asyncio.wait_for(outbox.confirm(), _GOODBYE_SECONDS)
+            except TimeoutError:
+                cause = "Stopped while Kafka was unreachable, with records undelivered"
+                raise UserError(cause, "Bring the broker back and start again.") from None
         delivering.cancel()

@@ -32,6 +32,11 @@ class KafkaSettings:
     def group(self, service: str) -> str:
         return f"{self.topic_prefix}.{service}"
 
+    def check(self) -> None:
+        """Raises for what is wrong whether or not the broker is up."""
+        self.addresses()
+        self.security()
+
     def addresses(self) -> list[tuple[str, int]]:
         addresses: list[tuple[str, int]] = []
         for server in self.servers.split(","):

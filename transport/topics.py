@@ -8,7 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from ..clock import DAY_MS
 from ..errors import UserError
-from ..schemas.topics import TELEMETRY, TOPICS
+from ..schemas.topics import DEAD_LETTERS, TELEMETRY, TOPICS
 from .settings import KafkaSettings, explain_unreachable
 
 MAX_STATE_BYTES = 8_000_000
@@ -22,6 +22,7 @@ def state_topic(settings: KafkaSettings) -> str:
 
 def _topic_configs(settings: KafkaSettings) -> dict[str, dict[str, str]]:
     configs = {settings.topic(topic): {"retention.ms": str(topic.retention_days * DAY_MS)} for topic in TOPICS}
+    configs[settings.topic(DEAD_LETTERS)]["max.message.bytes"] = str(2 * MAX_STATE_BYTES)
     configs[state_topic(settings)] = {
         "cleanup.policy": "compact",
         "max.message.bytes": str(2 * MAX_STATE_BYTES),
@@ -34,12 +35,12 @@ def _topic_configs(settings: KafkaSettings) -> dict[str, dict[str, str]]:
 
 async def ensure_topics(settings: KafkaSettings) -> None:
     """Also the first contact with the broker: it fails with the cause if Kafka cannot be used."""
-    settings.addresses()
+    settings.check()
     admin: Any = AIOKafkaAdminClient(**settings.client_arguments(), request_timeout_ms=10_000)
     try:
         await admin.start()
         await _create_missing(admin, settings)
-    except (errors.KafkaError, TimeoutError) as error:
+    except (errors.KafkaError, OSError) as error:
         raise await explain_unreachable(settings) from error
     finally:
         await admin.close()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 
 from ... import vitals
+from ...clock import MINUTE_MS, now_ms
+from ...errors import UserError
 from ...schemas import MalformedRecord, UnreadableVersion, decode
 from ...schemas.base import Record
 from ...schemas.topics import DEAD_LETTERS, STORED_TOPICS
@@ -16,7 +19,8 @@ from ...store.base import QueryRefused, StoreUnavailable
 from ...transport.dead_letters import DeadLetterCap, dead_letter, upgrade_needed
 from ...transport.lag import Positions, report_lag_for_ever
 from ...transport.outbox import Outbox, open_outbox
-from ...transport.settings import KafkaSettings
+from ...transport.patience import close_client, finish_soon_after, outlast_kafka
+from ...transport.settings import KafkaSettings, explain_unreachable
 from .ledger import LedgerKeeper
 from .writer import Writer
 
@@ -25,20 +29,33 @@ log = logging.getLogger(__name__)
 _BATCH_SECONDS = 2
 _BATCH_BYTES = 32 * 2**20
 _RETRY_SECONDS = 2
+_COMMIT_SECONDS = 5
+_STOP_SECONDS = 12
+# A record from the future would move the ledger's horizon. Twice the processor's limit allows for clocks that differ.
+_MAX_AHEAD_MS = 10 * MINUTE_MS
 # ClickHouse's names for "this row is wrong", as opposed to "you may not" or "there is no such table".
-_ROW_FAULTS = ("CANNOT_PARSE", "CANNOT_READ", "CANNOT_CONVERT", "INCORRECT_DATA", "VIOLATED_CONSTRAINT", "TOO_DEEP")
+_ROW_FAULTS = (
+    *("CANNOT_PARSE", "CANNOT_READ_ARRAY", "CANNOT_READ_MAP", "CANNOT_CONVERT", "CANNOT_INSERT_NULL"),
+    *("INCORRECT_DATA", "VIOLATED_CONSTRAINT", "TOO_DEEP", "TOO_LARGE", "DECIMAL_OVERFLOW", "VALUE_IS_OUT_OF_RANGE"),
+)
+
+# A message with its record, or with the reason to set it aside.
+_Read = tuple[Any, Record | str]
 
 
 async def run_sink(
     settings: KafkaSettings, writer: Writer, keeper: LedgerKeeper, stop: asyncio.Event, *, cap: DeadLetterCap
 ) -> None:
-    async with open_outbox(settings, "sink") as outbox, asyncio.TaskGroup() as tasks:
-        tasks.create_task(keep_ledger(keeper, stop))
-        sink = _Sink(settings, writer, outbox, cap, stop)
-        reporting = tasks.create_task(report_lag_for_ever(settings, "sink", sink.positions))
-        await sink.run()
-        reporting.cancel()
-    await asyncio.to_thread(keeper.finish)
+    try:
+        async with open_outbox(settings, "sink", rereads=True) as outbox, asyncio.TaskGroup() as tasks:
+            tasks.create_task(keep_ledger(keeper, stop))
+            sink = _Sink(settings, writer, outbox, cap, stop)
+            reporting = tasks.create_task(report_lag_for_ever(settings, "sink", sink.positions))
+            await finish_soon_after(stop, _STOP_SECONDS, sink.run())
+            reporting.cancel()
+        await asyncio.to_thread(keeper.finish)
+    except* StoreUnavailable:
+        log.warning("Stopping while ClickHouse is away. What was not stored will be read again.")
 
 
 async def keep_ledger(keeper: LedgerKeeper, stop: asyncio.Event) -> None:
@@ -55,7 +72,8 @@ async def outlast_outage(work: Callable[[], None], stop: asyncio.Event) -> None:
         except StoreUnavailable as error:
             if stop.is_set():
                 raise
-            log.warning("%s; trying again", error.cause)
+            if error.cause != vitals.troubles.get("ClickHouse"):
+                log.warning("%s; trying again until it works", error.cause)
             vitals.troubles["ClickHouse"] = error.cause
             await asyncio.sleep(_RETRY_SECONDS)
         else:
@@ -67,10 +85,12 @@ class _Sink:
     def __init__(
         self, settings: KafkaSettings, writer: Writer, outbox: Outbox, cap: DeadLetterCap, stop: asyncio.Event
     ) -> None:
+        self._settings = settings
         self._writer = writer
         self._outbox = outbox
         self._cap = cap
         self._stop = stop
+        self._uncommitted: dict[TopicPartition, int] = {}
         self._records_in = {settings.topic(topic): topic.records for topic in STORED_TOPICS}
         self._consumer: Any = AIOKafkaConsumer(
             *self._records_in,
@@ -87,13 +107,22 @@ class _Sink:
 
     async def run(self) -> None:
         vitals.add(vitals.Vital.MESSAGES_TOTAL, 0)
-        async with self._consumer:
-            log.info("Storing %s", ", ".join(self._records_in))
+        try:
+            await self._join()
             while not self._stop.is_set():
-                if messages := await self._next_batch():
-                    await self._write(await self._decoded(messages))
-                    await self._outbox.confirm()
-                    await self._commit(messages)
+                await self._store([self._read(message) for message in await self._next_batch()])
+        finally:
+            await close_client(self._consumer)
+
+    async def _join(self) -> None:
+        try:
+            await self._consumer.start()
+        except errors.GroupAuthorizationFailedError as error:
+            cure = "Give this user the access that docs/topics.md lists."
+            raise UserError(f"Kafka refused the group {self._settings.group('sink')}", cure) from error
+        except errors.KafkaError as error:
+            raise await explain_unreachable(self._settings) from error
+        log.info("Storing %s", ", ".join(self._records_in))
 
     async def _next_batch(self) -> list[Any]:
         loop = asyncio.get_running_loop()
@@ -101,42 +130,49 @@ class _Sink:
         messages: list[Any] = []
         size_bytes = 0
         while size_bytes < _BATCH_BYTES and (left_seconds := deadline - loop.time()) > 0:
-            for fetched in (await self._consumer.getmany(timeout_ms=left_seconds * 1000)).values():
+            fetch = functools.partial(self._consumer.getmany, timeout_ms=left_seconds * 1000)
+            for fetched in (await outlast_kafka("read from Kafka", fetch)).values():
                 messages += fetched
                 size_bytes += sum(message.serialized_value_size for message in fetched)
         vitals.add(vitals.Vital.MESSAGES_TOTAL, len(messages))
         return messages
 
-    async def _decoded(self, messages: list[Any]) -> list[tuple[Any, Record]]:
-        decoded: list[tuple[Any, Record]] = []
-        for message in messages:
-            try:
-                record = decode(message.value or b"")
-                if type(record) not in self._records_in[message.topic]:
-                    raise MalformedRecord(f"a record of this type does not belong in {message.topic}")
-            except UnreadableVersion as error:
-                raise upgrade_needed(error, message.topic, message.partition, message.offset) from error
-            except MalformedRecord as error:
-                await self._set_aside(message, str(error))
-            else:
-                decoded.append((message, record))
-        return decoded
-
-    async def _write(self, batch: list[tuple[Any, Record]]) -> None:
-        """If ClickHouse refuses a row, halve the batch until that row stands alone."""
-        if not batch:
-            return
+    def _read(self, message: Any) -> _Read:
         try:
-            await outlast_outage(lambda: self._writer.write([record for _, record in batch]), self._stop)
-        except QueryRefused as error:
-            if not error.name.startswith(_ROW_FAULTS):
-                raise
-            if len(batch) == 1:
-                return await self._set_aside(batch[0][0], error.cause)
-            await self._write(batch[: len(batch) // 2])
-            await self._write(batch[len(batch) // 2 :])
-        else:
-            self._cap.accepted()
+            record = decode(message.value or b"")
+        except UnreadableVersion as error:
+            raise upgrade_needed(error, message.topic, message.partition, message.offset) from error
+        except MalformedRecord as error:
+            return message, str(error)
+        if type(record) not in self._records_in[message.topic]:
+            return message, f"a record of this type does not belong in {message.topic}"
+        ahead_ms: int = (getattr(record, "end_ms", 0) or getattr(record, "seen_ms", 0)) - now_ms()
+        if ahead_ms > _MAX_AHEAD_MS:
+            return message, f"the record is {ahead_ms // 1000} s in the future: check the sender's clock"
+        return message, record
+
+    async def _store(self, batch: list[_Read]) -> None:
+        """If ClickHouse refuses a row, halve the batch until that row stands alone.
+
+        Each part is committed, so that a search which outlasts the group's patience does not start again from nothing.
+        """
+        if records := [record for _, record in batch if isinstance(record, Record)]:
+            try:
+                await outlast_outage(lambda: self._writer.write(records), self._stop)
+            except QueryRefused as error:
+                if not error.name.startswith(_ROW_FAULTS):
+                    raise
+                if len(batch) == 1:
+                    return await self._store([(batch[0][0], error.cause)])
+                await self._store(batch[: len(batch) // 2])
+                return await self._store(batch[len(batch) // 2 :])
+        for message, outcome in batch:
+            if isinstance(outcome, str):
+                await self._set_aside(message, outcome)
+            else:
+                self._cap.accepted()
+        await self._outbox.confirm()
+        await self._commit([message for message, _ in batch])
 
     async def _set_aside(self, message: Any, reason: str) -> None:
         place = (message.topic, message.partition, message.offset)
@@ -145,8 +181,10 @@ class _Sink:
         await self._outbox.put(DEAD_LETTERS, letter)
 
     async def _commit(self, messages: list[Any]) -> None:
-        offsets = {TopicPartition(message.topic, message.partition): message.offset + 1 for message in messages}
-        still_ours = {partition: offsets[partition] for partition in self._consumer.assignment() & offsets.keys()}
-        # After a rebalance or an outage the batch may be read again, which changes nothing.
-        with contextlib.suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError):
-            await asyncio.wait_for(self._consumer.commit(still_ours), 10)
+        """If it fails, the next batch commits these too, or the next owner reads them again, which changes nothing."""
+        offsets = self._uncommitted | {TopicPartition(each.topic, each.partition): each.offset + 1 for each in messages}
+        self._uncommitted = {partition: offsets[partition] for partition in self._consumer.assignment() & set(offsets)}
+        if self._uncommitted:
+            with contextlib.suppress(errors.KafkaError, TimeoutError):
+                await asyncio.wait_for(self._consumer.commit(self._uncommitted), _COMMIT_SECONDS)
+                self._uncommitted = {}

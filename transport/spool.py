@@ -1,0 +1,165 @@
+"""The agent's queue. It never makes the agent wait: when it is full, the oldest records are given up and counted."""
+
+import asyncio
+import contextlib
+import logging
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable
+from pathlib import Path
+
+import msgspec
+
+from .. import vitals
+from ..errors import UserError
+from ..schemas.base import Record
+from ..schemas.topics import TELEMETRY
+from .dead_letters import encode_within_limit
+from .patience import outlast_kafka
+from .producer import Message, Producer
+from .settings import KafkaSettings
+from .spool_files import Line, Parcel, SpoolFolder, open_folder, pack
+from .topics import ensure_topics
+
+log = logging.getLogger(__name__)
+
+_MEMORY_LIMIT_BYTES = 8 * 2**20  # compressed
+_BATCH_BYTES = 2**20
+_GOODBYE_SECONDS = 5
+
+
+class Spool:
+    def __init__(self, settings: KafkaSettings, folder: SpoolFolder | None, limit_bytes: int) -> None:
+        """With no folder, or while the folder cannot be written, records wait in memory."""
+        self._settings = settings
+        self._folder = folder
+        self._limit_bytes = limit_bytes
+        self._waiting: deque[Parcel] = deque()
+        self._sending: list[Parcel] = []
+        self._disk_bytes = self._memory_bytes = 0
+        self._disk_failing = False
+        self._lost_in_a_row = 0
+        self._has_parcels = asyncio.Event()
+        self.is_empty = asyncio.Event()
+        self.is_empty.set()
+        vitals.add(vitals.Vital.SPOOL_LOST_RECORDS_TOTAL, 0)
+        for parcel in folder.left_over() if folder else ():
+            self._enqueue(parcel)
+
+    async def put_telemetry(self, records: Iterable[Record]) -> None:
+        encoded = (encode_within_limit(self._settings, "collect", TELEMETRY, record) for record in records)
+        if lines := [Line(topic.suffix, key, msgspec.Raw(value)) for topic, key, value in encoded]:
+            self._enqueue(self._keep(len(lines), pack(lines)))
+        while self._waiting and self._disk_bytes > self._limit_bytes:
+            self._give_up(self._waiting.popleft(), "the spool is full")
+        while self._waiting and self._memory_bytes > _MEMORY_LIMIT_BYTES:
+            self._give_up(self._waiting.popleft(), "neither the disk nor memory has room")
+
+    def undelivered(self) -> tuple[int, int]:
+        """How many records are on disk, and how many only in memory."""
+        parcels = [*self._sending, *self._waiting]
+        on_disk = sum(parcel.records for parcel in parcels if isinstance(parcel.content, Path))
+        return on_disk, sum(parcel.records for parcel in parcels) - on_disk
+
+    async def deliver_for_ever(self) -> None:
+        async with contextlib.aclosing(Producer(self._settings)) as producer:
+            while True:
+                await self._has_parcels.wait()
+                if batch := self._take_batch():
+                    await producer.deliver(batch)
+                while self._sending:
+                    self._release(self._sending.pop())
+                if not self._waiting:
+                    self._has_parcels.clear()
+                    self.is_empty.set()
+                    if self._lost_in_a_row:
+                        log.warning("The spool is empty again. It gave up %d records.", self._lost_in_a_row)
+                    self._lost_in_a_row = 0
+
+    def _keep(self, records: int, packed: bytes) -> Parcel:
+        if self._folder:
+            try:
+                parcel = self._folder.write(records, packed)
+            except OSError as error:
+                if not self._disk_failing:
+                    log.warning("Cannot write to %s: %s. Records wait in memory.", self._folder.path, error.strerror)
+                self._disk_failing = True
+            else:
+                self._disk_failing = False
+                return parcel
+        return Parcel(records, len(packed), packed)
+
+    def _take_batch(self) -> list[Message]:
+        batch: list[Message] = []
+        batch_bytes = 0
+        while self._waiting and batch_bytes < _BATCH_BYTES:
+            parcel = self._waiting.popleft()
+            if (lines := parcel.lines()) is None:
+                self._give_up(parcel, f"{parcel.content!s} is damaged")
+                continue
+            self._sending.append(parcel)
+            for line in lines:
+                topic = f"{self._settings.topic_prefix}.{line.topic}"
+                batch.append(Message(topic, line.key.encode(), bytes(line.record)))
+                batch_bytes += len(line.record)
+        return batch
+
+    def _enqueue(self, parcel: Parcel) -> None:
+        self._waiting.append(parcel)
+        self._count(parcel, parcel.size_bytes)
+        self._has_parcels.set()
+        self.is_empty.clear()
+
+    def _give_up(self, parcel: Parcel, why: str) -> None:
+        if not self._lost_in_a_row:
+            log.warning("Giving up records, because %s. Their time will show as unobserved.", why)
+        self._lost_in_a_row += parcel.records
+        vitals.add(vitals.Vital.SPOOL_LOST_RECORDS_TOTAL, parcel.records)
+        self._release(parcel)
+
+    def _release(self, parcel: Parcel) -> None:
+        parcel.discard()
+        self._count(parcel, -parcel.size_bytes)
+
+    def _count(self, parcel: Parcel, change_bytes: int) -> None:
+        if isinstance(parcel.content, Path):
+            self._disk_bytes += change_bytes
+        else:
+            self._memory_bytes += change_bytes
+        vitals.values[vitals.Vital.SPOOL_BYTES] = self._disk_bytes
+        vitals.values[vitals.Vital.UNDELIVERED_BYTES] = self._memory_bytes
+
+
+@contextlib.asynccontextmanager
+async def open_spool(settings: KafkaSettings, path: Path | None, limit_bytes: int) -> AsyncGenerator[Spool]:
+    """With a folder it starts even if Kafka is away, since a restart in an outage must not leave a gap."""
+    with open_folder(path) if path else contextlib.nullcontext() as folder:
+        spool = Spool(settings, folder, limit_bytes)
+        if folder:
+            settings.check()
+        else:
+            await ensure_topics(settings)
+
+        async def deliver() -> None:
+            if folder:
+                await outlast_kafka("use Kafka", lambda: _ensure_topics_or_wait(settings))
+            await spool.deliver_for_ever()
+
+        async with asyncio.TaskGroup() as tasks:
+            delivering = tasks.create_task(deliver())
+            yield spool
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(spool.is_empty.wait(), _GOODBYE_SECONDS)
+            delivering.cancel()
+    on_disk, in_memory = spool.undelivered()
+    if on_disk:
+        log.info("%d records wait in %s for the next start", on_disk, path)
+    if in_memory:
+        cause = f"Stopped while Kafka was unreachable, and lost {in_memory} records"
+        raise UserError(cause, "Their time is unobserved. --spool on a disk with room keeps them.")
+
+
+async def _ensure_topics_or_wait(settings: KafkaSettings) -> None:
+    try:
+        await ensure_topics(settings)
+    except UserError as error:
+        raise ConnectionError(str(error).rstrip(".")) from error
