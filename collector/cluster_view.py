@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from ..schemas import NodeState, PodState
+from ..schemas import ClusterEvent, NodeState, PodState
 from ..schemas.base import Labels, Origin, Record
 from ..schemas.objects import Heartbeat, Roster
 from . import kube_objects as kube
@@ -24,7 +24,7 @@ class ClusterView:
         self.pods: dict[str, PodState] = {}
         self.nodes: dict[str, NodeState] = {}
         self._namespace_labels: dict[str, Labels] = {}
-        self._uid_by_name: dict[tuple[str, str], str] = {}
+        self._created_ms_by_name: dict[tuple[str, str], dict[str, int]] = {}  # of each UID that had the name
         self._deleted_pods: dict[str, PodState] = {}  # their Events can come later
         self._event_versions: dict[str, str] = {}
 
@@ -86,12 +86,14 @@ class ClusterView:
             return []
         self._event_versions[event.metadata.uid] = event.metadata.resource_version
         about = event.involved_object
-        node, uid = (about.name if about.kind == "Node" else ""), about.uid
+        record = cluster_event(self.cluster, event, about.name if about.kind == "Node" else "", about.uid, now_ms)
         if about.kind == "Pod":
-            uid = uid or self._uid_by_name.get((about.namespace, about.name), "")  # a taint eviction names no UID
-            pod = self.pods.get(uid) or self._deleted_pods.get(uid)
-            node = (pod.node if pod else "") or event.source.host
-        return [cluster_event(self.cluster, event, node, uid, now_ms)]
+            record.object_uid = about.uid or self._bearer_of_name(record)
+            pod = self.pods.get(record.object_uid) or self._deleted_pods.get(record.object_uid)
+            record.node = (pod.node if pod else "") or event.source.host
+        if (about.kind, event.reason) == ("Job", "DeadlineExceeded"):
+            return [record, *self._copies_for_pods_of_job(record)]
+        return [record]
 
     def event_gone(self, uid: str) -> None:
         self._event_versions.pop(uid, None)
@@ -99,15 +101,36 @@ class ClusterView:
     def events_listed(self, uids: set[str]) -> None:
         self._event_versions = {uid: version for uid, version in self._event_versions.items() if uid in uids}
 
+    def _bearer_of_name(self, event: ClusterEvent) -> str:
+        """A taint eviction names no UID, and a StatefulSet may already have given the name to a successor."""
+        namesakes = self._created_ms_by_name.get((event.namespace, event.object_name), {})
+        born = [(created_ms, uid) for uid, created_ms in namesakes.items() if created_ms < event.last_ms]
+        return max(born, default=(0, ""))[1]
+
+    def _copies_for_pods_of_job(self, event: ClusterEvent) -> list[Record]:
+        """A Job past its deadline just deletes its pods. Only its Event says why, so each pod's node gets a copy."""
+        return [
+            structs.replace(
+                event,
+                uid=f"{event.uid}/{pod.uid}",
+                node=pod.node,
+                object_kind="Pod",
+                object_name=pod.name,
+                object_uid=pod.uid,
+            )
+            for pod in (*self.pods.values(), *self._deleted_pods.values())
+            if pod.labels.get("batch.kubernetes.io/controller-uid") == event.object_uid
+        ]
+
     def _pod_changed(self, state: PodState) -> list[Record]:
         before = self.pods.get(state.uid)
         if not _is_news(state, before):
             return []
+        self._created_ms_by_name.setdefault((state.namespace, state.name), {})[state.uid] = state.created_ms
         if state.deleted:
             self._bury(state)
         else:
             self.pods[state.uid] = state
-            self._uid_by_name[state.namespace, state.name] = state.uid
         if before and state.node and not before.node:
             return [state, structs.replace(state, closes_pending=True)]
         return [state]
@@ -116,9 +139,13 @@ class ClusterView:
         self.pods.pop(state.uid, None)
         self._deleted_pods[state.uid] = state
         if len(self._deleted_pods) > _DELETED_PODS_KEPT:
-            oldest = self._deleted_pods.pop(next(iter(self._deleted_pods)))
-            if self._uid_by_name.get((oldest.namespace, oldest.name)) == oldest.uid:
-                del self._uid_by_name[oldest.namespace, oldest.name]
+            self._forget(self._deleted_pods.pop(next(iter(self._deleted_pods))))
+
+    def _forget(self, state: PodState) -> None:
+        namesakes = self._created_ms_by_name.get((state.namespace, state.name), {})
+        namesakes.pop(state.uid, None)
+        if not namesakes:
+            self._created_ms_by_name.pop((state.namespace, state.name), None)
 
     def _node_changed(self, state: NodeState) -> list[Record]:
         if not _is_news(state, self.nodes.get(state.node)):

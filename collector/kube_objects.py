@@ -76,7 +76,18 @@ class ContainerStatus(_Object):
     last_state: ContainerState = field(default_factory=ContainerState)
 
 
+class Toleration(_Object):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
 class PodSpec(_Object):
+    node_selector: dict[str, str] = {}
+    tolerations: list[Toleration] = []
+    overhead: dict[str, str] = {}
+    resources: Requirements | None = None
     node_name: str = ""
     priority: int = 0
     restart_policy: str = ""

@@ -6,7 +6,7 @@ from datetime import datetime
 from ..clock import to_ms
 from ..schemas import ClusterEvent, NodeState, PodState
 from ..schemas.base import EARLIEST_MS, LATEST_MS, Labels, Origin
-from ..schemas.objects import Condition, Container, Taint, Termination
+from ..schemas.objects import Condition, Container, Taint, Termination, Toleration
 from . import kube_objects as kube
 from .owners import Workload
 from .quantities import quantity, resources
@@ -66,6 +66,10 @@ def pod_state(cluster: str, pod: kube.Pod, workload: Workload, namespace_labels:
             *(_container(each, statuses.get(each.name), is_init=True) for each in spec.init_containers),
             *(_container(each, statuses.get(each.name), is_init=False) for each in spec.containers),
         ],
+        node_selector=spec.node_selector,
+        tolerations=[] if spec.node_name else [_toleration(each) for each in spec.tolerations],
+        overhead=resources(spec.overhead) if spec.overhead else None,
+        pod_requests=resources(spec.resources.requests) if spec.resources else None,
     )
 
 
@@ -155,6 +159,10 @@ def _container(spec: kube.ContainerSpec, status: kube.ContainerStatus | None, *,
         terminated=_termination(status.state.terminated),
         last_terminated=_termination(status.last_state.terminated),
     )
+
+
+def _toleration(listed: kube.Toleration) -> Toleration:
+    return Toleration(key=listed.key, value=None if listed.operator == "Exists" else listed.value, effect=listed.effect)
 
 
 def _termination(detail: kube.StateDetail | None) -> Termination | None:

@@ -13,8 +13,9 @@ class Incident(Record, kw_only=True, tag="incident"):
     pod_uid: Name
     container: Annotated[str, Meta(description="Empty when the whole pod was affected")] = ""
     restart_count: Count = 0
-    kind: str
+    kind: Annotated[str, Meta(description="`container`, `child`, `pod`, `scheduling` or `start`")]
     revision: Count
+    withdrawn: Annotated[bool, Meta(description="Later evidence showed it was no incident. `cause` is empty")] = False
 
     time_ms: TimeMs
     node: str = ""
@@ -31,6 +32,9 @@ class Incident(Record, kw_only=True, tag="incident"):
     qos: str = ""
     memory_request_bytes: Amount | None = None
     memory_limit_bytes: Amount | None = None
+    memory_used_bytes: Annotated[Amount, Meta(description="The most seen shortly before")] | None = None
+    cpu_request_millicores: Amount | None = None
+    cpu_limit_millicores: Amount | None = None
 
     @property
     def key(self) -> str:

@@ -1,5 +1,6 @@
 """What the watcher saw in the Kubernetes API."""
 
+from collections import Counter
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -12,6 +13,12 @@ class Resources(Part, kw_only=True):
     memory_bytes: Amount | None = None
     ephemeral_storage_bytes: Amount | None = None
     extended: Annotated[dict[str, Amount], Meta(description="By resource name, such as nvidia.com/gpu")] = {}
+
+    def by_name(self) -> dict[str, int]:
+        """Under Kubernetes' names. CPU is in millicores."""
+        basic = {"cpu": self.cpu_millicores, "memory": self.memory_bytes}
+        basic["ephemeral-storage"] = self.ephemeral_storage_bytes
+        return {name: amount for name, amount in basic.items() if amount is not None} | self.extended
 
 
 class Condition(Part, kw_only=True):
@@ -45,6 +52,12 @@ class Container(Part, kw_only=True):
     last_terminated: Termination | None = None
 
 
+class Toleration(Part, kw_only=True):
+    key: Annotated[str, Meta(description="Empty for every key")] = ""
+    value: Annotated[str | None, Meta(description="Absent for every value")] = None
+    effect: str = ""
+
+
 class PodState(Record, kw_only=True, tag="pod"):
     """One version of a pod. It never carries environments, commands or arguments."""
 
@@ -72,6 +85,29 @@ class PodState(Record, kw_only=True, tag="pod"):
     nominated_node: str = ""
     conditions: list[Condition] = []
     containers: list[Container] = []
+    node_selector: Labels = {}
+    tolerations: Annotated[list[Toleration], Meta(description="Only while the pod has no node")] = []
+    overhead: Resources | None = None
+    pod_requests: Annotated[Resources | None, Meta(description="Set on the pod as a whole")] = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    def condition(self, kind: str, status: str) -> Condition | None:
+        return next((each for each in self.conditions if (each.type, each.status) == (kind, status)), None)
+
+    def effective_requests(self) -> dict[str, int]:
+        """What the scheduler counts. Init containers run one by one, beside the sidecars listed before them."""
+        running, starting = Counter[str](), Counter[str]()
+        for container in self.containers:
+            asked = Counter(container.requests.by_name())
+            if container.role == "init":
+                starting |= running + asked
+            else:
+                running += asked
+        total = Counter(dict(running | starting) | (self.pod_requests.by_name() if self.pod_requests else {}))
+        return dict(total + Counter(self.overhead.by_name() if self.overhead else {}))
 
     @property
     def key(self) -> str:

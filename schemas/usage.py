@@ -1,10 +1,13 @@
 """Host memory and CPU, from cgroups and the kernel log."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from .base import Amount, Count, Name, Origin, Part, Record, TimeMs, node_key
+
+# What was full: the container's or pod's own limit, the cgroup of all pods, the node, or one of those last two.
+OomScope = Literal["limit", "pods", "node", "outside", "unknown"]
 
 
 class ContainerUsage(Part, kw_only=True):
@@ -15,8 +18,8 @@ class ContainerUsage(Part, kw_only=True):
     namespace: str = ""
     pod: str = ""
     container: str = ""
-    working_set_bytes: Amount | None = None
-    peak_bytes: Amount | None = None
+    working_set_bytes: Annotated[Amount, Meta(description="At the last reading of the interval")] | None = None
+    peak_bytes: Annotated[Amount, Meta(description="The highest working set within the interval")] | None = None
     memory_limit_bytes: Amount | None = None
     cpu_us: Amount | None = None
     throttled_us: Amount | None = None
@@ -29,7 +32,8 @@ class NodeUsage(Record, kw_only=True, tag="node_usage"):
     start_ms: TimeMs
     duration_ms: Count
     origin: Origin = "measured"
-    memory_available_bytes: Amount | None = None
+    memory_available_bytes: Annotated[Amount, Meta(description="The lowest reading of the interval")] | None = None
+    pods_memory_available_bytes: Annotated[Amount, Meta(description="Likewise, in the pods' cgroup")] | None = None
     containers: list[ContainerUsage] = []
 
     @property
@@ -48,6 +52,10 @@ class OomKill(Record, kw_only=True, tag="oom_kill"):
     time_ms: TimeMs
     pod_uid: str
     container_id: Annotated[str, Meta(description="Empty if only the pod's cgroup showed the kill")] = ""
+    scope: OomScope = "unknown"
+    source: Literal["kernel_log", "cgroup"] = "kernel_log"
+    process: Annotated[str, Meta(description="The kernel's short name for it, without arguments")] = ""
+    process_bytes: Annotated[Amount, Meta(description="Its resident memory when killed")] | None = None
 
     @property
     def key(self) -> str:

@@ -6,6 +6,7 @@ CREATE TABLE IF NOT EXISTS incident_rows
     restart_count UInt32,
     kind LowCardinality(String),
     revision UInt32,
+    withdrawn Bool,
     time_ms Int64,
     node LowCardinality(String),
     namespace LowCardinality(String),
@@ -20,7 +21,10 @@ CREATE TABLE IF NOT EXISTS incident_rows
     gpu_uuids Array(String),
     qos LowCardinality(String),
     memory_request_bytes Nullable(UInt64),
-    memory_limit_bytes Nullable(UInt64)
+    memory_limit_bytes Nullable(UInt64),
+    memory_used_bytes Nullable(UInt64),
+    cpu_request_millicores Nullable(UInt64),
+    cpu_limit_millicores Nullable(UInt64)
 )
 ENGINE = ReplacingMergeTree(revision)
 ORDER BY (cluster, pod_uid, container, restart_count, kind);
@@ -29,5 +33,6 @@ CREATE OR REPLACE VIEW incidents AS
 SELECT
     fromUnixTimestamp64Milli(time_ms, 'UTC') AS time, cluster, node, namespace, pod, pod_uid, container,
     restart_count, workload_kind, workload, labels, namespace_labels, cause, summary, evidence, gpu_uuids, qos,
-    memory_request_bytes, memory_limit_bytes
-FROM incident_rows FINAL;
+    memory_request_bytes, memory_limit_bytes, memory_used_bytes, cpu_request_millicores, cpu_limit_millicores
+FROM incident_rows FINAL
+WHERE NOT withdrawn;
