@@ -128,7 +128,7 @@ class StoreOptions:
             password = secret("GPULEDGER_CLICKHOUSE_PASSWORD", self.clickhouse_password_file)
             with contextlib.closing(ClickHouse.server(self.clickhouse, password, self.clickhouse_ca_file)) as server:
                 if create:
-                    server.create_database()
+                    server.prepare_to_write()
                 yield server
         else:
             from ..store.embedded import open_embedded

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import re
+import ssl
 import uuid
 from collections.abc import Generator
 from pathlib import Path
@@ -15,6 +16,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalErr
 
 from ..errors import UserError
 from .base import Parameters, QueryRefused, Store, StoreUnavailable
+from .replication import Replication, quorum_settings, replication_of
 
 DATABASE = "gpuledger"
 _SETTINGS = {
@@ -33,6 +35,8 @@ _TRANSIENT = {
     "TOO_MANY_PARTS",
     "TOO_MANY_SIMULTANEOUS_QUERIES",
     "KEEPER_EXCEPTION",
+    "TOO_FEW_LIVE_REPLICAS",
+    "UNKNOWN_STATUS_OF_INSERT",
 }
 _CREDENTIALS_CURE = "Check the user in --clickhouse, and GPULEDGER_CLICKHOUSE_PASSWORD or --clickhouse-password-file."
 _CURES = {
@@ -43,6 +47,12 @@ _CURES = {
     "READONLY": "Queries are read-only here.",
     "ACCESS_DENIED": "Grant that to the ClickHouse user, or use another user.",
 }
+_OUTAGE_CURE = "Check that it is running, and that the address names its HTTP port."
+_OUTAGE_CURES = {
+    "CERTIFICATE_VERIFY_FAILED": "Pass its CA with --clickhouse-ca-file, and use a name that the certificate lists.",
+    "[SSL": "Check that the port is one for HTTPS, or write http:// in --clickhouse.",
+    "TOO_FEW_LIVE_REPLICAS": "Bring the replica back, or drop it: a write needs them all.",
+}
 
 
 class ClickHouse(Store):
@@ -50,6 +60,7 @@ class ClickHouse(Store):
         self._description = description
         self._database = database
         self._connection = connection
+        self._replication = Replication()
         # A client serves one request at a time, and an embedded one cannot leave read-only mode.
         self._idle_clients: dict[bool, list[Any]] = {True: [], False: []}
         common.set_setting("invalid_setting_action", "drop")  # a read-only user may change no setting
@@ -72,6 +83,8 @@ class ClickHouse(Store):
         database = parts.path.strip("/") or DATABASE
         if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"\w+", database):
             raise misspelt
+        if ca_file:
+            _check_ca_file(ca_file, parts.scheme)
         connection = {
             "interface": parts.scheme,
             "host": parts.hostname,
@@ -92,17 +105,24 @@ class ClickHouse(Store):
             if not client.command("EXISTS DATABASE {name:Identifier}", name):
                 client.command("CREATE DATABASE IF NOT EXISTS {name:Identifier}", name)
 
+    def prepare_to_write(self) -> None:
+        """Create the database if it is missing, and learn whether it has replicas."""
+        self.create_database()
+        self._replication = replication_of(self)
+
     def read(self, sql: str, parameters: Parameters, output_format: str) -> bytes:
+        settings = {"select_sequential_consistency": 1} if self._replication.shared else {}
         with self._client(read_only=True) as client:
-            return client.raw_query(sql, dict(parameters), fmt=output_format)
+            return client.raw_query(sql, dict(parameters), settings=settings, fmt=output_format)
 
     def execute(self, sql: str, parameters: Parameters | None = None) -> None:
+        settings = self._write_settings()
         with self._client(read_only=False) as client:
-            client.command(sql, dict(parameters or {}))
+            client.command(sql, dict(parameters or {}), settings=settings)
 
     def insert(self, table: str, json_lines: bytes) -> None:
         # Replicated tables drop an insert that equals an earlier one, but equal marks must each count.
-        settings = {"insert_deduplication_token": uuid.uuid4().hex}
+        settings = {"insert_deduplication_token": uuid.uuid4().hex, **self._write_settings()}
         with self._client(read_only=False) as client:
             client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow", settings=settings)
 
@@ -110,6 +130,11 @@ class ClickHouse(Store):
         for clients in self._idle_clients.values():
             while clients:
                 clients.pop().close()
+
+    def _write_settings(self) -> dict[str, int]:
+        if self._replication.shared:
+            return {"select_sequential_consistency": 1}
+        return quorum_settings(self) if self._replication.replicated else {}
 
     def _connect(self, database: str | None, settings: dict[str, Any]) -> Any:
         library: Any = clickhouse_connect
@@ -136,13 +161,22 @@ class ClickHouse(Store):
             name = getattr(error, "name", None) or ""
             said = re.search(r"DB::Exception: (.*?)(?: \(version |\s*\(for url |$)", str(error), re.DOTALL)
             if not said or name in _TRANSIENT or (isinstance(error, OperationalError) and not name):
-                raise StoreUnavailable(
-                    f"Cannot use {self._description}: {said[1] if said else _root_cause(error)}",
-                    "Check that it is running, and that the address names its HTTP port.",
-                ) from error
+                detail = said[1] if said else _root_cause(error)
+                cure = next((cure for sign, cure in _OUTAGE_CURES.items() if sign in f"{name} {detail}"), _OUTAGE_CURE)
+                raise StoreUnavailable(f"Cannot use {self._description}: {detail}", cure) from error
             detail = "wrong user or password" if _CURES.get(name) == _CREDENTIALS_CURE else said[1][:1000]
             cure = _CURES.get(name, "docs/sql.md describes the views.")
             raise QueryRefused(f"Refused by {self._description}: {detail}", cure, name) from error
+
+
+def _check_ca_file(ca_file: Path, scheme: str) -> None:
+    if scheme != "https":
+        raise UserError("--clickhouse-ca-file was given for a server on plain HTTP", "Write https:// in --clickhouse.")
+    try:
+        ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        cause = f"Cannot load the CA for ClickHouse from {ca_file}: {error.strerror}"
+        raise UserError(cause, "Check that --clickhouse-ca-file names a PEM file.") from error
 
 
 def _root_cause(error: BaseException) -> str:

@@ -1,0 +1,28 @@
+FROM python:3.11-slim-bookworm AS build
+WORKDIR /source
+ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
+
+# The embedded ClickHouse is left out, and with it pandas and pyarrow.
+COPY pyproject.toml constraints.txt ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+    | grep -v '^chdb' > requirements.txt \
+    && pip install --root /image --prefix /usr/local --ignore-installed -c constraints.txt -r requirements.txt
+
+COPY . .
+RUN pip install --root /image --prefix /usr/local --ignore-installed --no-deps .
+
+# A node's driver is mounted at /nvidia/driver. Its folders cannot go on the library path themselves: they also hold the
+# node's C library, and the loader never looks again in a folder that was missing at first. So each gets one link.
+RUN number=0; machine=$(uname -m)-linux-gnu; \
+    for folder in usr/lib64 lib64 "usr/lib/$machine/nvidia/current" "usr/lib/$machine" usr/lib; do \
+        number=$((number + 1)); \
+        mkdir -p "/image/opt/nvml/$number"; \
+        ln -s "/nvidia/driver/$folder/libnvidia-ml.so.1" "/image/opt/nvml/$number/"; \
+    done
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /image /
+ENV LD_LIBRARY_PATH=/opt/nvml/1:/opt/nvml/2:/opt/nvml/3:/opt/nvml/4:/opt/nvml/5 PYTHONUNBUFFERED=1 HOME=/tmp
+USER 65532:65532
+ENTRYPOINT ["gpuledger"]
+CMD ["--help"]

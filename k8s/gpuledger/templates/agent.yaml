@@ -1,0 +1,54 @@
+{{- define "gpuledger.part.node" -}}
+{{- $agent := .Values.agent }}
+{{- $driverRoot := clean $agent.driverRoot -}}
+env:
+  - name: GPULEDGER_NODE
+    valueFrom:
+      fieldRef: {fieldPath: spec.nodeName}
+mounts:
+  - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+  - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
+  - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
+  - {name: cgroups, mountPath: /host/cgroup, readOnly: true}
+  {{- /* The image looks under /nvidia/driver. The GPU Operator's driver is a mount that comes and goes, so its parent is taken. */}}
+  {{- $driver := dict "from" $driverRoot "to" "/nvidia/driver" }}
+  {{- if eq $driverRoot "/" }}{{ $driver = dict "from" "/usr" "to" "/nvidia/driver/usr" }}
+  {{- else if eq (base $driverRoot) "driver" }}{{ $driver = dict "from" (dir $driverRoot) "to" "/nvidia" }}
+  {{- end }}
+  - {name: driver, mountPath: {{ $driver.to }}, readOnly: true, mountPropagation: HostToContainer}
+volumes:
+  - {name: pod-resources, hostPath: {path: {{ print $agent.kubeletRoot "/pod-resources" | clean | quote }}, type: Directory}}
+  - {name: device-plugins, hostPath: {path: {{ print $agent.kubeletRoot "/device-plugins" | clean | quote }}, type: DirectoryOrCreate}}
+  - {name: pod-logs, hostPath: {path: /var/log/pods, type: Directory}}
+  - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
+  - {name: driver, hostPath: {path: {{ quote $driver.from }}, type: DirectoryOrCreate}}
+{{- end }}
+
+{{- define "gpuledger.part.agent" -}}
+env:
+  - {name: GPULEDGER_CGROUPS, value: /host/cgroup}
+  - {name: GPULEDGER_SPOOL, value: /var/lib/gpuledger}
+  - {name: GPULEDGER_DCGM_METRICS, value: {{ .Values.agent.dcgmMetrics | quote }}}
+mounts:
+  - {name: spool, mountPath: /var/lib/gpuledger}
+volumes:
+  - name: spool
+    hostPath:
+      path: {{ print .Values.agent.spoolRoot "/" (include "gpuledger.clusterWideName" .) | clean | quote }}
+      type: DirectoryOrCreate
+{{- end }}
+
+{{- $us := list . "agent" -}}
+{{ include "gpuledger.account" $us }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "gpuledger.metadata" $us | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "gpuledger.selector" $us | nindent 6 }}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    {{- include "gpuledger.pod" (dict "root" . "component" "agent" "command" "collect --wait-for-driver" "onNode" true
+          "parts" (list "cluster" "kafka" "node" "agent")) | nindent 4 }}

@@ -1,0 +1,37 @@
+{{- $values := .Values }}
+{{- if and (not $values.pipeline.enabled) (has $values.cluster (list "" "default")) }}
+{{- fail "A cluster that only collects needs a name of its own. Set cluster." }}
+{{- end }}
+{{- if and (not $values.pipeline.enabled) (not $values.kafka.brokers) }}
+{{- fail "A cluster that only collects needs the pipeline's Kafka. Set kafka.brokers." }}
+{{- end }}
+{{- with $values.kafka }}
+{{- if and (not .brokers) (or .tls .caSecret .user .clientCertificateSecret) }}
+{{- fail "The trial's Kafka has no TLS and no users. Set kafka.brokers." }}
+{{- end }}
+{{- if ne (empty .user) (empty .passwordSecret) }}
+{{- fail "kafka.user and kafka.passwordSecret go together. Set both." }}
+{{- end }}
+{{- end }}
+{{- with $values.clickhouse }}
+{{- if and (not .url) (or .passwordSecret .caSecret .readerUrl) }}
+{{- fail "The trial's ClickHouse has its own users and no TLS. Set clickhouse.url." }}
+{{- end }}
+{{- if and .readerPasswordSecret (not .readerUrl) }}
+{{- fail "clickhouse.readerPasswordSecret has no user. Set clickhouse.readerUrl." }}
+{{- end }}
+{{- if regexMatch "://[^/@\\s]*:[^/@\\s]*@" (print .url " " .readerUrl) }}
+{{- fail "A password in a ClickHouse URL would show in the pods. Set clickhouse.passwordSecret or readerPasswordSecret." }}
+{{- end }}
+{{- end }}
+{{- with $values.notifier }}
+{{- if and .enabled (not (or .alertmanagers .slackUrlSecret .webhookUrlSecret)) }}
+{{- fail "The notifier has nowhere to deliver. Set notifier.alertmanagers, slackUrlSecret or webhookUrlSecret." }}
+{{- end }}
+{{- if and .enabled (not $values.pipeline.enabled) }}
+{{- fail "One notifier serves every cluster. Enable it where the pipeline runs." }}
+{{- end }}
+{{- end }}
+{{- if ne (empty $values.adapter.tlsSecret) (empty $values.adapter.caBundle) }}
+{{- fail "adapter.tlsSecret and adapter.caBundle go together. Set both." }}
+{{- end }}

@@ -1,0 +1,15 @@
+{{- define "gpuledger.part.notifier" -}}
+{{- with .Values.notifier -}}
+env:
+  {{- with .alertmanagers }}
+  - {name: GPULEDGER_ALERTMANAGER, value: {{ join " " . | quote }}}
+  {{- end }}
+  {{- include "gpuledger.secretVariable" (list "GPULEDGER_ALERTMANAGER_PASSWORD" .alertmanagerPasswordSecret) | indent 2 }}
+  {{- include "gpuledger.secretVariable" (list "GPULEDGER_SLACK_URL" .slackUrlSecret) | indent 2 }}
+  {{- include "gpuledger.secretVariable" (list "GPULEDGER_WEBHOOK_URL" .webhookUrlSecret) | indent 2 }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.notifier.enabled -}}
+{{ include "gpuledger.deployment" (dict "root" . "component" "notifier" "command" "notify" "parts" (list "cluster" "kafka" "notifier")) }}
+{{- end }}
