@@ -11,6 +11,7 @@ from rich.progress import Progress
 from ..clock import now_ms
 from ..processors.step import FromTheFuture, Memory, Processor
 from ..schemas.base import Record
+from ..schemas.objects import Roster
 from ..simulator.playback import play
 from ..simulator.scenario import Scenario
 from ..sinks.clickhouse.ledger import dirty_buckets, rebuild
@@ -25,14 +26,19 @@ _RECORDS_PER_INSERT = 5000
 class LocalProcessor:
     def __init__(self, processor: Processor) -> None:
         self._processor = processor
-        self._memories: dict[str, Memory] = defaultdict(Memory)
+        self.memories: dict[str, Memory] = defaultdict(Memory)
 
     def process(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
             try:
-                yield from self._processor.step(self._memories[record.key], record, now_ms())
+                yield from self._processor.step(self.memories[record.key], record, now_ms())
             except FromTheFuture as error:
                 log.warning("Left out a record of %s: %s", record.key, error)
+                continue
+            if isinstance(record, Roster):
+                for key, memory in self.memories.items():
+                    if memory.alerts.conditions and key.rpartition("/")[0] == record.cluster:
+                        yield from self._processor.alerting.call_roll(memory.alerts, key, record)
 
 
 def progress_bar() -> Progress:

@@ -1,6 +1,7 @@
 import asyncio
 from typing import Annotated
 
+from .billing_options import BillingOptions
 from .options import DEFAULT_MAX_DEAD_LETTERS, KafkaOptions, MaxDeadLettersOption, option
 from .processor_options import ProcessorOptions
 from .service import run_service
@@ -9,18 +10,19 @@ from .service import run_service
 def process(
     kafka: KafkaOptions,
     processor_options: ProcessorOptions,
+    billing: BillingOptions,
     max_dead_letters: MaxDeadLettersOption = DEFAULT_MAX_DEAD_LETTERS,
     checkpoint_interval: Annotated[
         float,
         option("--checkpoint-interval", "How often to save memory and commit offsets.", metavar="SECONDS", min=0.25),
     ] = 30,
 ) -> None:
-    """The Faust worker: join samples with pods, and report incidents. Run up to one a partition."""
+    """The Faust worker: join samples with pods, and report incidents and alerts. Run up to one a partition."""
     from ..processors.worker import run_worker
     from ..transport.dead_letters import DeadLetterCap
 
     async def serve(stop: asyncio.Event) -> None:
-        processor, cap = processor_options.processor(), DeadLetterCap(max_dead_letters)
+        processor, cap = processor_options.processor(billing), DeadLetterCap(max_dead_letters)
         await run_worker(kafka.settings(), processor, stop, cap=cap, checkpoint_seconds=checkpoint_interval)
 
     run_service(serve)

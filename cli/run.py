@@ -1,16 +1,15 @@
 import asyncio
 import contextlib
-import functools
 import logging
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from ..clock import now_ms
 from ..errors import UserError
-from ..schemas.base import Record
-from ..store.base import Store
 from .agent_options import AgentOptions
+from .billing_options import BillingOptions
 from .host_options import HostOptions
+from .metrics_options import GpuMetricsOptions
+from .notify_options import NotifyOptions
 from .options import RetentionOptions, StoreOptions, option
 from .processor_options import ProcessorOptions
 from .service import run_service
@@ -22,31 +21,31 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_WRITE_EVERY_SECONDS = 1
-
 
 def run(
     host: HostOptions,
     agent_options: AgentOptions,
     usage_options: UsageOptions,
+    gpu_metrics: GpuMetricsOptions,
     processor_options: ProcessorOptions,
+    notify_options: NotifyOptions,
+    billing: BillingOptions,
     store_options: StoreOptions,
     retention: RetentionOptions,
     for_seconds: Annotated[float | None, option("--for", "Stop after this long.", metavar="SECONDS", min=0)] = None,
 ) -> None:
     """Everything in one process, with no Kafka and no server, from whichever sources this machine has."""
-    from .pipeline import LocalProcessor
+    from .live_pipeline import LivePipeline
 
-    processor = LocalProcessor(processor_options.processor())
-    unwritten: list[Record] = []
-
-    async def publish(records: Sequence[Record]) -> None:
-        unwritten.extend(processor.process(records))
+    # The watcher sees every node of the cluster, and this agent only one of them.
+    processor = processor_options.processor(billing, expects_agents=False)
+    memory_file = None if store_options.clickhouse else store_options.folder / "store" / "run-memory"
+    pipeline = LivePipeline(processor, notify_options.receivers(), notify_options.pulse(host.cluster), memory_file)
 
     async def serve(stop: asyncio.Event) -> None:
         async with contextlib.AsyncExitStack() as stack:
             on_node = [*_agent_if_any(agent_options, host), *usage_options.sources(host)]
-            watcher = await _watcher_if_any(stack, host.cluster, publish)
+            watcher = await _watcher_if_any(stack, host.cluster, pipeline.publish)
             if not on_node and not watcher:
                 cure = "Run it on a GPU machine, or set KUBECONFIG. `gpuledger demo` needs neither."
                 raise UserError("There is nothing to collect from", cure)
@@ -54,9 +53,9 @@ def run(
             log.info("Store: %s", "the ClickHouse server" if store_options.clickhouse else store_options.folder)
             if for_seconds is not None:
                 asyncio.get_running_loop().call_later(for_seconds, stop.set)
-            collected = asyncio.Event()
+            collected, publish = asyncio.Event(), gpu_metrics.tap(pipeline.publish)
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(_store_until(collected, store, unwritten))
+                tasks.create_task(pipeline.run(store, collected))
                 async with asyncio.TaskGroup() as sources:
                     for source in on_node:
                         sources.create_task(source.run(publish, stop))
@@ -90,20 +89,3 @@ async def _watcher_if_any(stack: contextlib.AsyncExitStack, cluster: str, publis
         return None
     log.info("Pods and nodes: from the API server at %s", api.address)
     return watcher
-
-
-async def _store_until(collected: asyncio.Event, store: Store, unwritten: list[Record]) -> None:
-    from ..collector.publishing import pause
-    from ..sinks.clickhouse.ledger import LedgerKeeper
-    from ..sinks.clickhouse.service import keep_ledger, outlast_outage
-    from ..sinks.clickhouse.writer import Writer
-
-    writer, keeper = Writer(store), LedgerKeeper(store, now_ms, open_bucket_rest_factor=0)
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(keep_ledger(keeper, collected))
-        while unwritten or not collected.is_set():
-            await pause(collected, _WRITE_EVERY_SECONDS)
-            batch = unwritten.copy()
-            unwritten.clear()
-            await outlast_outage(functools.partial(writer.write, batch), collected)
-    await asyncio.to_thread(keeper.finish)

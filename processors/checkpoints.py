@@ -33,7 +33,8 @@ class Checkpoint(msgspec.Struct):
 
 
 class PartitionMemory:
-    def __init__(self, topic: str, partition: int, checkpoints: dict[str, Checkpoint]) -> None:
+    def __init__(self, topic: str, partition: int, checkpoints: dict[str, Checkpoint], partition_count: int) -> None:
+        self.partition_count = partition_count
         self._topic = topic
         self._partition = partition
         self._checkpoints = checkpoints
@@ -50,6 +51,11 @@ class PartitionMemory:
         checkpoint.timestamp_ms = max(checkpoint.timestamp_ms, timestamp_ms)
         self._changed.add(key)
         return checkpoint.memory
+
+    def keys_with_alerts(self, cluster: str) -> list[str]:
+        """Pending alerts count too."""
+        known = self._checkpoints.items()
+        return [key for key, each in known if each.memory.alerts.conditions and key.rpartition("/")[0] == cluster]
 
     def take_changes(self, now_ms: int) -> list[Message]:
         messages = [self._message(key, _pack(key, self._checkpoints[key])) for key in self._changed]
@@ -71,11 +77,12 @@ async def load_partition(settings: KafkaSettings, partition: int) -> PartitionMe
     async with consumer:
         consumer.assign([source])
         end = (await consumer.end_offsets([source]))[source]
+        partition_count = len(consumer.partitions_for_topic(source.topic))
         while await consumer.position(source) < end:
             for message in (await consumer.getmany(timeout_ms=1000)).get(source, ()):
                 packed[message.key.decode()] = message.value
     checkpoints = {key: _unpack(source.topic, value) for key, value in packed.items() if value}
-    return PartitionMemory(source.topic, partition, checkpoints)
+    return PartitionMemory(source.topic, partition, checkpoints, partition_count)
 
 
 def _pack(key: str, checkpoint: Checkpoint) -> bytes:

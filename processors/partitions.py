@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 from ..clock import now_ms
 from ..errors import UserError
-from ..schemas import MalformedRecord, UnreadableVersion, decode
+from ..schemas import MalformedRecord, UnreadableVersion, decode, encode
 from ..schemas.base import Record
+from ..schemas.objects import Roster
 from ..schemas.topics import OUTPUT_TOPIC_OF, TELEMETRY
 from ..transport.dead_letters import DeadLetterCap, dead_letter, upgrade_needed
 from ..transport.outbox import Outbox
+from ..transport.producer import Message
 from ..transport.settings import KafkaSettings
 from .checkpoints import PartitionMemory, load_partition
 from .step import FromTheFuture, Processor
 
 Commit = Callable[[dict[int, int]], Awaitable[None]]
+
+# A roster is copied to every partition under this key. Nothing else reaches the keys whose records have stopped.
+_ROLL_CALL_KEY = b"roll-call"
 
 
 class Input(NamedTuple):
@@ -56,6 +61,9 @@ class Partitions:
             raise UserError(cause, "Start this worker again: it resumes at its last checkpoint.")
         for output in self._outputs(owned.memory, message):
             await self._outbox.put(OUTPUT_TOPIC_OF[type(output)], output)
+            if isinstance(output, Roster):
+                for partition in range(owned.memory.partition_count):
+                    await self._outbox.put_message(Message(self._topic, _ROLL_CALL_KEY, encode(output), partition))
         owned.next_offset += 1
 
     async def checkpoint(self, commit: Commit) -> None:
@@ -80,10 +88,12 @@ class Partitions:
             record = decode(message.value or b"")
             if type(record) not in TELEMETRY.records:
                 raise MalformedRecord(f"a record of this type does not belong in {self._topic}")
+            if message.key == _ROLL_CALL_KEY and isinstance(record, Roster):
+                return self._call_roll(partition, record, message)
             if message.key != record.key.encode():
                 raise MalformedRecord(f"the message's key must be {record.key}")
             memory = partition.memory_for(record.key, message.offset, message.timestamp_ms)
-            outputs = [] if memory is None else self._processor.step(memory, record, now_ms())
+            outputs = [] if memory is None else self._processor.step(memory, record, now_ms(), message.timestamp_ms)
         except UnreadableVersion as error:
             raise upgrade_needed(error, self._topic, message.partition, message.offset) from error
         except (MalformedRecord, FromTheFuture) as error:
@@ -92,4 +102,11 @@ class Partitions:
             self._cap.set_aside(letter)
             return [letter]
         self._cap.accepted()
+        return outputs
+
+    def _call_roll(self, partition: PartitionMemory, roster: Roster, message: Input) -> list[Record]:
+        outputs: list[Record] = []
+        for key in partition.keys_with_alerts(roster.cluster):
+            if memory := partition.memory_for(key, message.offset, message.timestamp_ms):
+                outputs += self._processor.alerting.call_roll(memory.alerts, key, roster)
         return outputs

@@ -3,11 +3,13 @@
 from msgspec import Struct, field
 
 from ..clock import HOUR_MS, MINUTE_MS
-from ..schemas import ClusterEvent, NodeSample, PodState
+from ..schemas import ClusterEvent, Incident, NodeSample, PodState
 from ..schemas.base import Record
 from ..schemas.objects import Heartbeat
 from ..schemas.topics import OUTPUT_TOPIC_OF
 from ..schemas.usage import NodeUsage
+from .alerts import engine
+from .alerts.book import AlertBook, new_book
 from .attribution import attribute
 from .containers import name_containers
 from .incidents import IncidentLog
@@ -28,6 +30,7 @@ class Memory(Struct):
 
     pods: PodBook = field(default_factory=PodBook)
     incidents: IncidentLog = field(default_factory=IncidentLog)
+    alerts: AlertBook = field(default_factory=new_book)
     agent_clock_ms: int = 0
     watcher_clock_ms: int = 0
     tidied_ms: int = 0
@@ -38,19 +41,25 @@ class Memory(Struct):
 
 
 class Processor:
-    def step(self, memory: Memory, record: Record, now_ms: int) -> list[Record]:
-        """Changes `memory`, unless it raises `FromTheFuture`. Only that check uses the wall clock."""
+    def __init__(self, alerting: engine.Alerting | None = None) -> None:
+        self.alerting = alerting or engine.Alerting()
+
+    def step(self, memory: Memory, record: Record, now_ms: int, sent_ms: int | None = None) -> list[Record]:
+        """Changes `memory`, unless it raises `FromTheFuture`. Only that check uses the wall clock.
+
+        `sent_ms` is when the record was handed to Kafka, if it was.
+        """
         _advance_clocks(memory, record, now_ms)
         outputs: list[Record] = []
         if isinstance(record, Heartbeat):
             for deletion in memory.pods.missing_from(record):
-                outputs += self._join(memory, deletion)
-        outputs += self._join(memory, record)
+                outputs += self._join(memory, deletion, sent_ms)
+        outputs += self._join(memory, record, sent_ms)
         if memory.clock_ms >= memory.tidied_ms + _TIDY_EVERY_MS:
             _tidy(memory)
         return outputs
 
-    def _join(self, memory: Memory, record: Record) -> list[Record]:
+    def _join(self, memory: Memory, record: Record, sent_ms: int | None) -> list[Record]:
         is_copy = isinstance(record, PodState) and record.closes_pending
         if isinstance(record, PodState):
             memory.pods.note(record)
@@ -59,8 +68,9 @@ class Processor:
         elif isinstance(record, NodeUsage):
             name_containers(record, memory.pods)
         outputs: list[Record] = [record] if type(record) in OUTPUT_TOPIC_OF and not is_copy else []
-        if not is_copy:
-            outputs += memory.incidents.step(record, memory.pods)
+        incidents: list[Incident] = [] if is_copy else memory.incidents.step(record, memory.pods)
+        outputs += incidents
+        outputs += self.alerting.step(memory.alerts, memory.pods, record, incidents, memory.clock_ms, sent_ms)
         return outputs
 
 
@@ -83,4 +93,5 @@ def _tidy(memory: Memory) -> None:
     before_ms = max(slower_ms, memory.clock_ms - _WAIT_FOR_LAGGARD_MS) - _REMEMBER_DELETED_MS
     memory.pods.forget_deleted(before_ms)
     memory.incidents.forget(memory.pods, before_ms)
+    engine.tidy(memory.alerts, memory.pods, before_ms)
     memory.tidied_ms = memory.clock_ms

@@ -1,0 +1,46 @@
+"""What `run` keeps beside an embedded store, in place of Kafka's checkpoints and offsets."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from ..errors import UserError
+from ..processors.step import Memory
+from ..schemas import Alert
+
+
+class RunMemory(msgspec.Struct):
+    memories: dict[str, Memory] = {}
+    undelivered: dict[str, list[Alert]] = {}  # by receiver
+    own_alert: Alert | None = None  # the last about the pipeline itself
+
+    def firing(self) -> list[Alert]:
+        books = (memory.alerts for memory in self.memories.values())
+        conditions = (each for book in books for of_rule in book.conditions.values() for each in of_rule.values())
+        return [alert for alert in (self.own_alert, *(each.alert for each in conditions)) if alert]
+
+    def pack(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+
+def load(path: Path | None) -> RunMemory:
+    if path is None or not path.exists():
+        return RunMemory()
+    try:
+        return msgspec.msgpack.decode(path.read_bytes(), type=RunMemory)
+    except (OSError, msgspec.DecodeError) as error:
+        cure = "Upgrade gpuledger if a newer one wrote it. Otherwise delete it: only the state of alerts is lost."
+        raise UserError(f"Cannot read {path}: {error}", cure) from error
+
+
+def save(path: Path, packed: bytes) -> None:
+    draft = path.with_suffix(".new")
+    try:
+        with draft.open("wb") as file:
+            file.write(packed)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}", "Make room there, and start again.") from error

@@ -1,0 +1,1 @@
+"""Alert rules, run on event time over the records of one key."""

@@ -1,0 +1,237 @@
+"""From findings to alerts: pending, firing and resolved."""
+
+from collections.abc import Callable
+
+from msgspec import structs
+
+from ...clock import DAY_MS, MINUTE_MS, SECOND_MS
+from ...pricing.rules import Rules
+from ...schemas import Alert, PodState
+from ...schemas.alerts import fingerprint
+from ...schemas.base import LATEST_MS
+from ..pods import PodBook
+from .accountant import account_for
+from .book import AlertBook, Condition, Finding, Who
+from .rules import MUTE_ANNOTATION, Nature, Rule
+
+STALE_MS = 10 * MINUTE_MS
+WHOLE = [""]  # the parts of a subject that has none
+_JITTER_MS = SECOND_MS
+_REMIND_MS = 7 * DAY_MS  # so that a firing alert outlives the topic's retention
+
+Describe = Callable[[list[str], int], Finding]  # given the parts that are due, and since when
+
+
+class Judge:
+    """Lives for one record, and gathers the alerts that it causes."""
+
+    __slots__ = ("_billing", "_cluster", "_node", "_rules", "alerts", "book", "pods")
+
+    def __init__(self, rules: dict[str, Rule], billing: Rules, book: AlertBook, pods: PodBook, key: str) -> None:
+        self._rules = rules
+        self._billing = billing
+        self._cluster, _, place = key.rpartition("/")
+        self._node = "" if ":" in place else place
+        self.book = book
+        self.pods = pods
+        self.alerts: list[Alert] = []
+
+    def applies(self, rule: Rule, who: Who, *, mutable: bool = True) -> bool:
+        if rule.scope and not rule.scope.covers(who.namespace, who.labels, who.namespace_labels):
+            return False
+        pod = self.pods.by_uid.get(who.pod_uid) if mutable else None
+        muted = pod and pod.state.annotations.get(MUTE_ANNOTATION)
+        return not muted or {"all", "true", rule.name, rule.check}.isdisjoint(muted.lower().replace(",", " ").split())
+
+    def reading(self, rule: Rule, subject: str, parts: list[str], from_ms: int, to_ms: int, describe: Describe) -> None:
+        """These parts of the subject met the rule over the interval. Time with no reading never counts."""
+        condition = self._condition(rule, subject)
+        known = condition.since_ms if from_ms <= condition.last_true_ms + _JITTER_MS else {}
+        since_ms = condition.since_ms = {part: known.get(part, from_ms) for part in parts}
+        condition.last_true_ms = to_ms
+        due = [part for part in parts if part in condition.due_parts or since_ms[part] + rule.for_ms <= to_ms]
+        if not due:
+            if condition.alert:
+                self.clear(rule, subject, to_ms)
+            return
+        condition.due_parts, condition.resolve_ms = due, None
+        if condition.alert is None:
+            began_ms = min(since_ms[part] for part in due)
+            self._fire(rule, subject, condition, describe(due, began_ms), began_ms, to_ms)
+        elif due != WHOLE and not set(due).issubset(condition.alert.gpu_uuids):
+            began_ms = condition.alert.since_ms or condition.alert.started_ms
+            self._update(condition, describe(sorted({*due, *condition.alert.gpu_uuids}), began_ms), to_ms)
+
+    def state(self, rule: Rule, subject: str, since_ms: int, time_ms: int, finding: Finding) -> None:
+        condition = self._condition(rule, subject)
+        since_ms = condition.since_ms.setdefault("", since_ms)
+        condition.last_true_ms, condition.resolve_ms = time_ms, None
+        if condition.alert:
+            return
+        if since_ms + rule.for_ms <= time_ms:
+            self._fire(rule, subject, condition, finding, since_ms, time_ms)
+        else:
+            condition.finding = finding
+            self._wake_at(since_ms + rule.for_ms)
+
+    def event(self, rule: Rule, subject: str, time_ms: int, clock_ms: int, finding: Finding) -> None:
+        """Repeats prolong one alert. What was over before we heard of it is history, and no news."""
+        resolve_ms = time_ms + rule.clear_after_ms
+        if resolve_ms <= clock_ms:
+            return
+        condition = self._condition(rule, subject)
+        condition.resolve_ms = max(resolve_ms, condition.resolve_ms or 0)
+        self._wake_at(resolve_ms)
+        if condition.alert is None:
+            self._fire(rule, subject, condition, finding, time_ms, time_ms)
+        elif condition.alert.evidence.get("cause") != finding.evidence.get("cause"):
+            self._update(condition, finding, max(time_ms, clock_ms))
+
+    def clear(self, rule: Rule, subject: str, time_ms: int) -> None:
+        """The subject does not meet the rule. An alert outlasts that by `clear_after`, so that it cannot flap."""
+        condition = self.book.conditions.get(rule.name, {}).get(subject)
+        if condition is None:
+            return
+        if condition.alert is None or not rule.clear_after_ms:
+            self.close(rule.name, subject, time_ms, "cleared")
+        elif condition.resolve_ms is None:
+            condition.resolve_ms = time_ms + rule.clear_after_ms
+            self._wake_at(condition.resolve_ms)
+
+    def close(self, rule_name: str, subject: str, time_ms: int, resolution: str) -> None:
+        conditions = self.book.conditions.get(rule_name)
+        if not conditions or (condition := conditions.pop(subject, None)) is None:
+            return
+        if not conditions:
+            del self.book.conditions[rule_name]
+        if alert := condition.alert:
+            resolved_ms = max(time_ms, alert.time_ms)
+            self.alerts.append(
+                structs.replace(alert, status="resolved", resolved_ms=resolved_ms, resolution=resolution)
+            )
+
+    def close_pod(self, pod: PodState) -> None:
+        """Events stay: the pod's end is what they report."""
+        for name, conditions in list(self.book.conditions.items()):
+            if name in self._rules and self._rules[name].nature != "event":
+                for subject in (pod.uid, *(f"{pod.uid}/{container.name}" for container in pod.containers)):
+                    if subject in conditions:
+                        self.close(name, subject, pod.seen_ms, "cleared" if pod.closes_pending else "gone")
+
+    def close_all(self, time_ms: int, resolution: str) -> None:
+        for name, conditions in list(self.book.conditions.items()):
+            for subject in list(conditions):
+                self.close(name, subject, time_ms, resolution)
+
+    def close_unread(self, nature: Nature, before_ms: int, time_ms: int) -> None:
+        """Readings that were last seen true before `before_ms`, and have not been seen false either."""
+        unread = [
+            (name, subject)
+            for name, conditions in self.book.conditions.items()
+            if name in self._rules and self._rules[name].nature == nature
+            for subject, condition in conditions.items()
+            if condition.last_true_ms < before_ms and condition.resolve_ms is None
+        ]
+        for name, subject in unread:
+            self.close(name, subject, time_ms, "no_readings")
+
+    def advance(self, time_ms: int) -> None:
+        """Do what the passing of event time alone brings about."""
+        book = self.book
+        if time_ms < book.next_timer_ms and book.conditions.keys() <= self._rules.keys():
+            return
+        book.next_timer_ms = LATEST_MS
+        for name, conditions in list(book.conditions.items()):
+            for subject, condition in list(conditions.items()):
+                if rule := self._rules.get(name):
+                    self._run_timers(rule, subject, condition, time_ms)
+                else:
+                    self.close(name, subject, time_ms, "rule_off")
+
+    def _run_timers(self, rule: Rule, subject: str, condition: Condition, time_ms: int) -> None:
+        if condition.resolve_ms is not None:
+            if condition.resolve_ms > time_ms:
+                return self._wake_at(condition.resolve_ms)
+            self.close(rule.name, subject, condition.resolve_ms, "expired" if rule.nature == "event" else "cleared")
+        elif condition.finding:
+            self.state(rule, subject, condition.since_ms[""], time_ms, condition.finding)
+        elif condition.alert:
+            if condition.alert.time_ms + _REMIND_MS <= time_ms:
+                self._send(condition, structs.replace(condition.alert, updated_ms=time_ms))
+            else:
+                self._wake_at(condition.alert.time_ms + _REMIND_MS)
+
+    def _condition(self, rule: Rule, subject: str) -> Condition:
+        conditions = self.book.conditions.setdefault(rule.name, {})
+        if subject not in conditions:
+            conditions[subject] = Condition({}, 0)
+        return conditions[subject]
+
+    def _wake_at(self, time_ms: int) -> None:
+        self.book.next_timer_ms = min(self.book.next_timer_ms, time_ms)
+
+    def _fire(
+        self, rule: Rule, subject: str, condition: Condition, finding: Finding, since_ms: int, time_ms: int
+    ) -> None:
+        who = finding.who
+        holdings = self.book.holdings.get(who.identity, [])
+        alert = Alert(
+            cluster=self._cluster,
+            fingerprint=fingerprint(self._cluster, self._node, rule.name, subject),
+            rule=rule.name,
+            status="firing",
+            severity=rule.severity or finding.severity,
+            started_ms=time_ms,
+            since_ms=since_ms if since_ms < time_ms else None,
+            node=self._node,
+            container=finding.container,
+            gpu_uuids=finding.gpu_uuids or sorted({holding.gpu_uuid for holding in holdings}),
+            gpus_held=round(sum(holding.fraction for holding in holdings), 6) if holdings else None,
+            summary=finding.summary,
+            advice=_addressed(rule.advice, who, finding),
+            evidence=finding.evidence,
+            **structs.asdict(who),
+        )
+        if who.namespace:
+            account_for(alert, self._billing, holdings, self.book.node.labels)
+        condition.finding = None
+        self._send(condition, alert)
+
+    def _update(self, condition: Condition, finding: Finding, time_ms: int) -> None:
+        """Only the description changes: to Alertmanager, other labels would be another alert."""
+        assert condition.alert
+        updated = structs.replace(
+            condition.alert,
+            updated_ms=max(time_ms, condition.alert.time_ms + 1),
+            summary=finding.summary,
+            evidence=finding.evidence,
+            gpu_uuids=finding.gpu_uuids or condition.alert.gpu_uuids,
+        )
+        self._send(condition, updated)
+
+    def _send(self, condition: Condition, alert: Alert) -> None:
+        condition.alert = alert
+        self.alerts.append(alert)
+        self._wake_at(alert.time_ms + _REMIND_MS)
+
+
+def _addressed(advice: str, who: Who, finding: Finding) -> str:
+    """Make the commands in the advice ready to paste."""
+    if who.pod:
+        advice = advice.replace("NAMESPACE/POD", f"{who.namespace}/{who.pod}")
+    return advice.replace("NAMESPACE/NAME", f"{who.namespace}/{finding.evidence.get('autoscaler', 'NAME')}")
+
+
+def who_is(pod: PodState) -> Who:
+    return Who(pod.namespace, pod.name, pod.uid, pod.workload_kind, pod.workload, pod.labels, pod.namespace_labels)
+
+
+def has_ended(pod: PodState) -> bool:
+    return pod.deleted or pod.closes_pending or pod.phase in ("Succeeded", "Failed")
+
+
+def spoken(duration_ms: int) -> str:
+    if duration_ms < 2 * MINUTE_MS:
+        return f"{duration_ms // SECOND_MS} s"
+    hours, minutes = divmod(duration_ms // MINUTE_MS, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

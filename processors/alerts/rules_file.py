@@ -1,0 +1,228 @@
+"""The YAML file of rules. It is read as nodes, so that each mistake has a place and `no` stays a namespace."""
+
+import dataclasses
+import difflib
+import math
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from ...clock import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from ...errors import UserError
+from ...schemas import GpuSample
+from ...schemas.alerts import Severity
+from ...schemas.usage import ContainerUsage
+from .rules import BUILT_IN, CONTAINER_FIELD, GPU_FIELD, Rule, Scope
+
+MAX_FILE_BYTES = 2**20
+MAX_RULES = 200
+_MAX_DURATION_MS = 365 * DAY_MS
+
+_BUILT_IN = {rule.name: rule for rule in BUILT_IN}
+_NOTIFIERS_OWN = ("heartbeat", "pipeline_silent")
+_SCOPE_KEYS = ("namespaces", "except_namespaces", "labels", "except_labels")
+_HAVE_NO_POD = ("node_silent", "gpu_unattributed")
+_PERCENT_RULES = ("gpu_idle", "gpu_memory_full", "host_memory_near_limit")
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_UNITS_MS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), SECOND_MS),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), MINUTE_MS),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), HOUR_MS),
+    **dict.fromkeys(("d", "day", "days"), DAY_MS),
+}
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+) ?")
+
+
+def _numeric_fields(part: type[msgspec.Struct]) -> list[str]:
+    numbers = (msgspec.inspect.IntType, msgspec.inspect.FloatType, msgspec.inspect.BoolType)
+
+    def is_numeric(kind: Any) -> bool:
+        if isinstance(kind, msgspec.inspect.Metadata):
+            return is_numeric(kind.type)
+        return (
+            any(map(is_numeric, kind.types)) if isinstance(kind, msgspec.inspect.UnionType) else type(kind) in numbers
+        )
+
+    described: Any = msgspec.inspect.type_info(part)
+    return [field.name for field in described.fields if is_numeric(field.type)]
+
+
+_FIELDS = [*_numeric_fields(GpuSample), *(f"container.{name}" for name in _numeric_fields(ContainerUsage))]
+
+
+class _Mistake(Exception):
+    def __init__(self, node: Node, cause: str, cure: str) -> None:
+        self.mark, self.cause, self.cure = node.start_mark, cause, cure
+
+
+def read_rules(path: Path) -> list[Rule]:
+    """The built-in rules as the file changes them, and the rules that it adds."""
+    library: Any = yaml
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise UserError(f"{path} is larger than 1 MiB", "Check that --rules names the file of alert rules.")
+        return _rules(library.compose(content, yaml.SafeLoader))
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}", "Check the path.") from None
+    except yaml.MarkedYAMLError as error:
+        cure = "Indent with spaces, and put quotes around a value that starts with * or holds a colon."
+        raise UserError(f"{_place(path, error.problem_mark)}: {error.problem}", cure) from None
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(f"{path} is not YAML text", "Save it as UTF-8.") from None
+    except _Mistake as mistake:
+        raise UserError(f"{_place(path, mistake.mark)}: {mistake.cause}", mistake.cure) from None
+
+
+def _place(path: Path, mark: Any) -> str:
+    return f"{path}, line {mark.line + 1}, column {mark.column + 1}"
+
+
+def _rules(document: Node | None) -> list[Rule]:
+    rules: dict[str, Rule | None] = dict(_BUILT_IN)
+    listed = _settings(document, ["rules"]).get("rules") if document else None
+    for name, (key, body) in (_entries(listed) if listed else {}).items():
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,62}", name) or name in _NOTIFIERS_OWN:
+            cure = f"Use letters, digits and underscores, and neither {' nor '.join(_NOTIFIERS_OWN)}."
+            raise _Mistake(key, f"{name!r} cannot name a rule", cure)
+        rules[name] = _rule(name, key, body)
+        if len(rules) > MAX_RULES:
+            raise _Mistake(key, f"there are more than {MAX_RULES} rules", "Scope one rule to several namespaces.")
+    return [rule for rule in rules.values() if rule]
+
+
+def _rule(name: str, key: Node, body: Node) -> Rule | None:
+    given = {setting: value for setting, (_, value) in _entries(body).items()}
+    keys = ["enabled", "severity", "advice", "clear_after"]
+    if name in _BUILT_IN:
+        rule = _BUILT_IN[name]
+    elif "like" in given:
+        rule = dataclasses.replace(_BUILT_IN[_one_of(given["like"], _BUILT_IN, "a built-in rule")], name=name)
+        keys.append("like")
+    elif "field" in given:
+        rule = _threshold_rule(name, key, given)
+        keys += ["field", "above", "below"]
+    else:
+        cure = f"{_nearest(name, _BUILT_IN)} A rule of your own needs `field` or `like`."
+        raise _Mistake(key, f"{name!r} is not a built-in rule", cure)
+    keys += [] if rule.nature == "event" else ["for"]
+    keys += [] if rule.check in _HAVE_NO_POD else _SCOPE_KEYS
+    keys += [] if rule.threshold is None or rule.field else ["threshold"]
+    _settings(body, keys)
+
+    changes: dict[str, Any] = {f"{key}_ms": _duration_ms(given[key]) for key in ("for", "clear_after") if key in given}
+    if rule.nature == "event" and changes.get("clear_after_ms") == 0:
+        raise _Mistake(given["clear_after"], "the alert would be over before it began", "Give a minute or more.")
+    if "severity" in given:
+        changes["severity"] = _one_of(given["severity"], get_args(Severity), "a severity")
+    if "advice" in given:
+        changes["advice"] = _text(given["advice"])
+    if "threshold" in given:
+        changes["threshold"] = _threshold(rule, given["threshold"])
+    if not given.keys().isdisjoint(_SCOPE_KEYS):
+        only, but = _namespaces(given.get("namespaces")), _namespaces(given.get("except_namespaces"))
+        changes["scope"] = Scope(only, but, _labels(given.get("labels")), _labels(given.get("except_labels")))
+    is_enabled = "enabled" not in given or _TRUTHS[_one_of(given["enabled"], _TRUTHS, "true or false")]
+    return dataclasses.replace(rule, **changes) if is_enabled else None
+
+
+def _threshold_rule(name: str, key: Node, given: dict[str, Node]) -> Rule:
+    if ("above" in given) == ("below" in given):
+        raise _Mistake(key, f"{name} needs one limit", "Give either `above` or `below`.")
+    of_container, _, field = _one_of(given["field"], _FIELDS, "a field of a sample").rpartition(".")
+    return Rule(
+        name,
+        CONTAINER_FIELD if of_container else GPU_FIELD,
+        "usage_reading" if of_container else "gpu_reading",
+        "warning",
+        advice="",
+        for_ms=5 * MINUTE_MS,
+        clear_after_ms=5 * MINUTE_MS,
+        threshold=_number(given.get("above") or given["below"]),
+        field=field,
+        below="below" in given,
+    )
+
+
+def _threshold(rule: Rule, node: Node) -> float:
+    value = _number(node)
+    if rule.check in _PERCENT_RULES and not (1 if rule.check != "gpu_idle" else 0) < value <= 100:
+        raise _Mistake(node, f"{value:g} makes no sense here", "Give a percentage up to 100: 95, not 0.95.")
+    return value
+
+
+def _plain(word: str) -> str:
+    return word.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _pairs(node: Node) -> list[tuple[Node, Node]]:
+    if isinstance(node, ScalarNode) and node.tag.endswith(":null"):
+        return []
+    if not isinstance(node, MappingNode):
+        raise _Mistake(node, "`name: value` lines are expected here", "docs/alerts.md has an example.")
+    return node.value
+
+
+def _entries(node: Node) -> dict[str, tuple[Node, Node]]:
+    entries: dict[str, tuple[Node, Node]] = {}
+    for key, value in _pairs(node):
+        if entries.setdefault(_plain(_text(key)), (key, value))[0] is not key:
+            raise _Mistake(key, f"{key.value!r} is given twice", "Remove one.")
+    return entries
+
+
+def _settings(node: Node, known: Collection[str]) -> dict[str, Node]:
+    return {_one_of(key, known, "a setting here"): value for key, value in _entries(node).values()}
+
+
+def _text(node: Node) -> str:
+    if not isinstance(node, ScalarNode):
+        raise _Mistake(node, "a single value is expected here", "Check the indentation.")
+    return node.value.strip()
+
+
+def _one_of(node: Node, choices: Collection[str], what: str) -> str:
+    if (word := _plain(_text(node))) not in choices:
+        raise _Mistake(node, f"{_text(node)!r} is not {what}", _nearest(word, choices))
+    return word
+
+
+def _nearest(word: str, choices: Collection[str]) -> str:
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean {close[0]}?" if close else f"The choices are {', '.join(choices)}."
+
+
+def _number(node: Node) -> float:
+    try:
+        value = float(_text(node).removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise _Mistake(node, f"{_text(node)!r} is not a number", "Write it like 85 or 0.5, with no unit.")
+    return value
+
+
+def _duration_ms(node: Node) -> int:
+    text = _text(node).lower()
+    spans = _SPAN.findall(text)
+    if text != "0" and (not spans or _SPAN.sub("", text) or any(unit not in _UNITS_MS for _, unit in spans)):
+        raise _Mistake(node, f"{_text(node)!r} is not a duration", "Write it with a unit, like 90s, 15m, 1h30m or 2d.")
+    duration_ms = round(sum(float(amount) * _UNITS_MS[unit] for amount, unit in spans))
+    if duration_ms > _MAX_DURATION_MS:
+        raise _Mistake(node, "the duration is over a year", "To turn a rule off, write `enabled: false`.")
+    return duration_ms
+
+
+def _namespaces(node: Node | None) -> tuple[str, ...]:
+    items: list[Node] = node.value if isinstance(node, SequenceNode) else [node] if node else []
+    return tuple(name for item in items for name in _text(item).lower().replace(",", " ").split())
+
+
+def _labels(node: Node | None) -> tuple[tuple[str, str], ...]:
+    return tuple((_text(key), _text(value)) for key, value in (_pairs(node) if node else ()))

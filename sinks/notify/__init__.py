@@ -1,0 +1,1 @@
+"""Delivering alerts to Alertmanager and to webhooks."""

@@ -1,0 +1,67 @@
+"""An alert as Alertmanager and Slack want it."""
+
+import html
+import re
+from typing import Any
+
+import msgspec
+
+from ...clock import from_ms, iso
+from ...schemas import Alert
+
+_SLACK_TEXT_LIMIT = 2900  # of 3000 in a section
+
+
+def for_alertmanager(alert: Alert, now_ms: int, lasts_ms: int) -> dict[str, Any]:
+    """A firing alert expires there after `lasts_ms`, unless it is sent again."""
+    labels = {f"label_{re.sub(r'[^A-Za-z0-9_]', '_', name)}": value for name, value in sorted(alert.labels.items())}
+    labels |= {"alertname": alert.rule, "source": "gpuledger"}
+    for name in ("severity", "fingerprint", "cluster", "node", "namespace", "pod", "container", "workload", "team"):
+        labels[name] = getattr(alert, name)
+    annotations = {
+        "summary": alert.summary,
+        "description": alert.advice,
+        "cost_per_hour": _cost(alert),
+        "cost_centre": alert.cost_centre,
+        "gpu_uuids": ", ".join(alert.gpu_uuids),
+        "evidence": msgspec.json.encode(alert.evidence).decode() if alert.evidence else "",
+    }
+    # A node's clock may be ahead of this one, and an end in the future would leave the alert firing.
+    starts_ms = min(alert.started_ms, now_ms)
+    ends_ms = now_ms + lasts_ms if alert.status == "firing" else max(starts_ms, min(alert.time_ms, now_ms))
+    return {
+        "labels": {name: value for name, value in labels.items() if value},
+        "annotations": {name: value for name, value in annotations.items() if value},
+        "startsAt": from_ms(starts_ms).isoformat(),
+        "endsAt": from_ms(ends_ms).isoformat(),
+    }
+
+
+def for_slack(alert: Alert) -> dict[str, Any]:
+    """Plain text throughout, so that a pod's name or message cannot mention a channel or forge a link."""
+    is_firing = alert.status == "firing"
+    headline = f"[{alert.severity.upper() if is_firing else 'RESOLVED'}] {alert.rule}: {alert.summary}"
+    facts = {
+        "Cluster": alert.cluster,
+        "Node": alert.node,
+        "Workload": alert.workload and f"{alert.workload_kind} {alert.workload}",
+        "Team": alert.team,
+        "GPUs cost": _cost(alert) and f"{_cost(alert)} an hour",
+        "Since": iso(alert.since_ms or alert.started_ms),
+        "Until": "" if is_firing else iso(alert.time_ms),
+    }
+    details = " | ".join(f"{name}: {value}" for name, value in facts.items() if value)
+    blocks: list[dict[str, Any]] = [
+        {"type": "section", "text": _plain_text(text)} for text in (headline, alert.advice if is_firing else "") if text
+    ]
+    blocks.append({"type": "context", "elements": [_plain_text(details)]})
+    # Slack-compatible chats that know no blocks show only `text`.
+    return {"text": _plain_text(f"{headline}\n{details}")["text"], "mrkdwn": False, "blocks": blocks}
+
+
+def _plain_text(text: str) -> dict[str, Any]:
+    return {"type": "plain_text", "text": html.escape(text, quote=False)[:_SLACK_TEXT_LIMIT], "emoji": False}
+
+
+def _cost(alert: Alert) -> str:
+    return "" if alert.cost_per_hour is None else f"{alert.cost_per_hour:.2f} {alert.currency}".strip()

@@ -1,0 +1,201 @@
+"""From Kafka to the receivers: deliver, then commit. Each receiver has its own consumer group, and so its own place."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from ... import vitals
+from ...clock import now_ms
+from ...errors import UserError
+from ...schemas import Alert, MalformedRecord, UnreadableVersion, decode
+from ...schemas.topics import ALERTS, DEAD_LETTERS, TELEMETRY
+from ...transport.dead_letters import DeadLetterCap, dead_letter, upgrade_needed
+from ...transport.outbox import Outbox, open_outbox
+from ...transport.settings import KafkaSettings
+from .courier import Courier
+from .pulse import Pulse
+from .receivers import Receiver, new_session
+
+log = logging.getLogger(__name__)
+
+_BATCH_MESSAGES = 50_000
+_KAFKA_SECONDS = 10
+_FEEL_PULSE_SECONDS = 2
+
+
+async def run_notifier(
+    settings: KafkaSettings, receivers: list[Receiver], pulse: Pulse, stop: asyncio.Event, *, max_dead_letters: int
+) -> None:
+    async with open_outbox(settings, "notify") as outbox, new_session() as session, asyncio.TaskGroup() as tasks:
+        couriers = [Courier(session, receiver, pulse, now_ms) for receiver in receivers]
+        rounds = [_Round(settings, each, pulse, outbox, DeadLetterCap(max_dead_letters)) for each in couriers]
+        running = [tasks.create_task(each.run()) for each in rounds]
+        running.append(tasks.create_task(_feel_pulse(settings, pulse, outbox)))
+        running.append(tasks.create_task(_report_lag(rounds)))
+        await stop.wait()
+        for task in running:
+            task.cancel()  # what was not committed is delivered after the next start
+
+
+@contextlib.asynccontextmanager
+async def _reading(settings: KafkaSettings, topic: str, group: str) -> AsyncGenerator[tuple[Any, list[TopicPartition]]]:
+    """Every partition, without joining the group: a slow receiver then causes no rebalance."""
+    consumer: Any = AIOKafkaConsumer(
+        **settings.client_arguments(), group_id=group, enable_auto_commit=False, auto_offset_reset="earliest"
+    )
+    try:
+        await consumer.start()
+        yield consumer, await _partitions_of(settings, topic)
+    except errors.KafkaError as error:
+        cure = "Check the broker and this user's access, and start again: nothing is lost."
+        raise UserError(f"Cannot read {topic} as group {group}: {error!r}", cure) from error
+    finally:
+        with contextlib.suppress(TimeoutError):  # with the broker down it would wait for ever
+            await asyncio.wait_for(consumer.stop(), 2)
+
+
+async def _partitions_of(settings: KafkaSettings, topic: str) -> list[TopicPartition]:
+    admin: Any = AIOKafkaAdminClient(**settings.client_arguments())
+    try:
+        await admin.start()
+        [described] = await admin.describe_topics([topic])
+    finally:
+        await admin.close()
+    return [TopicPartition(topic, each["partition"]) for each in described["partitions"]]
+
+
+class _Round:
+    def __init__(
+        self, settings: KafkaSettings, courier: Courier, pulse: Pulse, outbox: Outbox, cap: DeadLetterCap
+    ) -> None:
+        self._settings = settings
+        self._courier = courier
+        self._pulse = pulse
+        self._outbox = outbox
+        self._cap = cap
+        self._consumer: Any = None
+        self._delivered: dict[TopicPartition, int] = {}
+
+    @property
+    def lag(self) -> int:
+        ends = ((self._consumer.highwater(each), offset) for each, offset in self._delivered.items())
+        return sum(max(0, (end or 0) - offset) for end, offset in ends)
+
+    async def run(self) -> None:
+        topic, name = self._settings.topic(ALERTS), self._courier.receiver.name
+        async with _reading(self._settings, topic, self._settings.group(f"notify.{name}")) as (consumer, partitions):
+            consumer.assign(partitions)
+            self._consumer = consumer
+            firsts = await consumer.beginning_offsets(partitions)
+            self._delivered = {each: max(firsts[each], await consumer.committed(each) or 0) for each in partitions}
+            # What was delivered is read again, to learn what is still firing.
+            await consumer.seek_to_beginning()
+            log.info("Delivering %s to %s", topic, name)
+            while True:
+                batch, is_up_to_date = await self._fetch()
+                await self._deliver(batch)
+                if is_up_to_date:
+                    await self._courier.keep_alive()
+
+    async def _fetch(self) -> tuple[list[Any], bool]:
+        """Up to the topic's end, so that an alert and its resolution are seen together."""
+        batch: list[Any] = []
+        while len(batch) < _BATCH_MESSAGES:
+            for partition, messages in (await self._consumer.getmany(timeout_ms=500)).items():
+                vitals.add(vitals.Vital.MESSAGES_TOTAL, len(messages))
+                for message in messages:
+                    if message.offset >= self._delivered[partition]:
+                        batch.append(message)
+                    elif isinstance(alert := _alert_in(message), Alert):
+                        self._courier.note(alert)
+                        self._pulse.recall(alert)
+            ends = [(self._consumer.highwater(each), await self._consumer.position(each)) for each in self._delivered]
+            if all(end is not None and position >= end for end, position in ends):
+                return batch, True
+        return batch, False
+
+    async def _deliver(self, batch: list[Any]) -> None:
+        if not batch:
+            return
+        readable: list[tuple[Any, Alert]] = []
+        for message in batch:
+            if isinstance(alert := _alert_in(message), Alert):
+                readable.append((message, alert))
+                self._pulse.recall(alert)
+            else:
+                await self._set_aside(message, str(alert))
+        committed = 0
+        async for settled, refusals in self._courier.deliver([alert for _, alert in readable]):
+            for position, reason in refusals.items():
+                await self._set_aside(readable[position][0], reason)
+            if settled > committed and not refusals:
+                self._cap.accepted()
+            await self._commit([message for message, _ in readable[committed:settled]])
+            committed = settled
+        if len(readable) < len(batch):
+            await self._commit(batch)
+
+    async def _set_aside(self, message: Any, reason: str) -> None:
+        place = (message.topic, message.partition, message.offset)
+        letter = dead_letter("notify", reason, *place, message.key, message.value or b"")
+        self._cap.set_aside(letter)
+        await self._outbox.put(DEAD_LETTERS, letter)
+        await self._outbox.confirm()
+
+    async def _commit(self, messages: list[Any]) -> None:
+        offsets = {TopicPartition(message.topic, message.partition): message.offset + 1 for message in messages}
+        if not offsets:
+            return
+        self._delivered |= offsets
+        with contextlib.suppress(errors.KafkaError, TimeoutError):  # at worst, they are delivered again
+            async with asyncio.timeout(_KAFKA_SECONDS):
+                await self._consumer.commit(offsets)
+
+
+def _alert_in(message: Any) -> Alert | MalformedRecord:
+    try:
+        record = decode(message.value or b"")
+    except UnreadableVersion as error:
+        raise upgrade_needed(error, message.topic, message.partition, message.offset) from error
+    except MalformedRecord as error:
+        return error
+    return record if isinstance(record, Alert) else MalformedRecord(f"it does not belong in {message.topic}")
+
+
+async def _report_lag(rounds: list[_Round]) -> None:
+    vitals.add(vitals.Vital.MESSAGES_TOTAL, 0)
+    while True:
+        vitals.values[vitals.Vital.LAG_MESSAGES] = max(each.lag for each in rounds)
+        await asyncio.sleep(1)
+
+
+async def _feel_pulse(settings: KafkaSettings, pulse: Pulse, outbox: Outbox) -> None:
+    """The pipeline is alive while the processors' committed offsets move."""
+    async with _reading(settings, settings.topic(TELEMETRY), settings.group("process")) as (consumer, partitions):
+        before: list[int] | None = None
+        while True:
+            try:
+                async with asyncio.timeout(_KAFKA_SECONDS):
+                    done = [await consumer.committed(each) or 0 for each in partitions]
+                    waiting = sum((await consumer.end_offsets(partitions)).values()) - sum(done)
+            except (errors.KafkaError, TimeoutError) as error:
+                log.warning("Cannot tell whether records are being processed: %r", error)
+                vitals.troubles["Kafka"] = "it does not answer"
+                alerts = pulse.stood_still("Kafka does not answer", "Check the brokers.")
+            else:
+                vitals.troubles.pop("Kafka", None)
+                if before is not None and done != before:
+                    alerts = pulse.moved()
+                elif waiting:
+                    alerts = pulse.stood_still(f"{waiting} records wait", "Check `gpuledger process`.")
+                else:
+                    alerts = pulse.stood_still("none arrives", "Check `gpuledger watch` and `gpuledger collect`.")
+                before = done
+            for alert in alerts:
+                await outbox.put(ALERTS, alert)
+            await asyncio.sleep(_FEEL_PULSE_SECONDS)
