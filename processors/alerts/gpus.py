@@ -154,8 +154,9 @@ def _uses(judge: Judge, sample: NodeSample) -> tuple[dict[str, _Use], dict[str, 
             ):
                 held.setdefault(identity, []).append((gpu, share))
     for identity, use in held.items():
-        if len(judge.book.holdings.get(identity, ())) == len(use):
-            continue  # a pod's devices do not change, but its containers get them one by one
+        known, first = judge.book.holdings.get(identity), use[0][1]
+        if known and len(known) == len(use) and known[0].fraction == first.gpu_us / first.duration_ms / 1000:
+            continue  # as nearly always, nothing has changed
         judge.book.holdings[identity] = [
             Holding(gpu.uuid, gpu.model, share.mig_profile, share.gpu_us / share.duration_ms / 1000)
             for gpu, share in use
