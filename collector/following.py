@@ -31,7 +31,14 @@ class Follower(Generic[Object]):
     in_touch: bool = False
     _version: str = ""
 
-    async def list_once(self) -> None:
+    async def start(self) -> None:
+        """Fails with the cause if these objects cannot be listed and watched."""
+        while not self.in_touch:
+            with contextlib.suppress(Expired):  # a list can expire between its pages
+                await self._list()
+                await self.api.check_watch(self.path, self._version)
+
+    async def _list(self) -> None:
         existing: list[tuple[str, str]] = []
         version = ""
         async for items, version in self.api.pages(self.path):  # noqa: B007
@@ -47,7 +54,7 @@ class Follower(Generic[Object]):
         while True:
             try:
                 if not self._version:
-                    await self.list_once()
+                    await self._list()
                 await self._watch()
                 pause_seconds = 0.5
             except Expired:

@@ -22,6 +22,7 @@ _PAGE_SIZE = 500
 _CONNECT_SECONDS = 10
 _REQUEST_SECONDS = 60
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
 class NoCluster(UserError):
@@ -60,6 +61,10 @@ class _ListMetadata(msgspec.Struct, rename={"version": "resourceVersion", "next_
 class _Page(msgspec.Struct):
     metadata: _ListMetadata
     items: list[msgspec.Raw] | None = None
+
+
+class _MetadataList(msgspec.Struct):
+    items: list[KubeObject] | None = None
 
 
 class _Resource(msgspec.Struct):
@@ -103,11 +108,11 @@ class KubeApi:
 
     async def get(self, path: str, body_type: type[Body], query: Mapping[str, str] | None = None) -> Body:
         async with self._request("GET", path, query or {}) as response:
-            return msgspec.json.decode(await response.read(), type=body_type)
+            return self._decoded(await response.read(), body_type, path)
 
     async def post(self, path: str, body: Mapping[str, Any], body_type: type[Body]) -> Body:
         async with self._request("POST", path, {}, body=body) as response:
-            return msgspec.json.decode(await response.read(), type=body_type)
+            return self._decoded(await response.read(), body_type, path)
 
     async def pages(
         self, path: str, query: Mapping[str, str] | None = None
@@ -124,6 +129,16 @@ class KubeApi:
     async def list_all(self, path: str, item_type: type[Body], query: Mapping[str, str] | None = None) -> list[Body]:
         return [msgspec.json.decode(item, type=item_type) async for page, _ in self.pages(path, query) for item in page]
 
+    async def cached_metadata(self, path: str, query: Mapping[str, str]) -> list[Metadata]:
+        """A list from the server's cache, without specs: cheap enough to ask for often."""
+        async with self._request("GET", path, {**query, "resourceVersion": "0"}, accept=_METADATA_LIST) as response:
+            return [item.metadata for item in self._decoded(await response.read(), _MetadataList, path).items or []]
+
+    async def check_watch(self, path: str, version: str) -> None:
+        """Watching is a permission apart from listing."""
+        async with self._request("GET", path, {"watch": "1", "resourceVersion": version, "timeoutSeconds": "1"}):
+            pass
+
     async def watch(self, path: str, version: str, seconds: int) -> AsyncGenerator[WatchEvent]:
         """The server ends it after `seconds`. A connection that stays silent for longer is dead."""
         query = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "1", "timeoutSeconds": str(seconds)}
@@ -138,20 +153,26 @@ class KubeApi:
                     raise Expired if status.code == 504 else self._failure(status.code, status.message, path)
                 yield event
 
+    async def path_of(self, namespace: str, reference: OwnerReference) -> str | None:
+        """None if the cluster has no such kind."""
+        group = "/api/v1" if reference.api_version == "v1" else f"/apis/{quote(reference.api_version)}"
+        if (group, reference.kind) not in self._resources:
+            discovery = await self.get(group, _Discovery)
+            self._resources |= {(group, each.kind): each for each in discovery.resources if "/" not in each.name}
+        resource = self._resources.get((group, reference.kind))
+        if resource is None:
+            return None
+        scope = f"/namespaces/{namespace}" if resource.namespaced else ""
+        return f"{group}{scope}/{resource.name}/{quote(reference.name, safe='')}"
+
     async def owner_metadata(self, namespace: str, owner: OwnerReference) -> Metadata | None:
-        group = "/api/v1" if owner.api_version == "v1" else f"/apis/{quote(owner.api_version)}"
         try:
-            if (group, owner.kind) not in self._resources:
-                discovery = await self.get(group, _Discovery)
-                self._resources |= {(group, each.kind): each for each in discovery.resources if "/" not in each.name}
-            resource = self._resources.get((group, owner.kind))
-            if resource is None:
+            path = await self.path_of(namespace, owner)
+            if path is None:
                 return None
-            scope = f"/namespaces/{namespace}" if resource.namespaced else ""
-            path = f"{group}{scope}/{resource.name}/{quote(owner.name, safe='')}"
             async with self._request("GET", path, {}, accept=_METADATA_ONLY) as response:
-                return msgspec.json.decode(await response.read(), type=KubeObject).metadata
-        except (ApiRefused, msgspec.DecodeError):
+                return self._decoded(await response.read(), KubeObject, path).metadata
+        except ApiRefused:
             return None
         except ApiUnavailable:
             await self.get("/version", dict[str, Any])  # raises too, unless only that owner's API is broken
@@ -186,6 +207,13 @@ class KubeApi:
         except (aiohttp.ClientError, TimeoutError, ssl.SSLError) as error:
             cause = f"Cannot reach the API server at {self.address}: {str(error) or 'no answer'}"
             raise ApiUnavailable(cause, "Check that `kubectl get nodes` works from here.") from error
+
+    def _decoded(self, body: bytes, body_type: type[Body], path: str) -> Body:
+        try:
+            return msgspec.json.decode(body, type=body_type)
+        except msgspec.DecodeError as error:
+            cause = f"{self.address} did not answer {path} as Kubernetes does ({error})"
+            raise ApiRefused(cause, "Check the server's address in KUBECONFIG.", 200) from error
 
     def _failure(self, status: int, message: str, path: str) -> Exception:
         if status == 410:

@@ -1,17 +1,23 @@
-"""The cluster watcher: namespaces, nodes, pods and Events, and a heartbeat for each node."""
+"""The cluster watcher: namespaces, nodes, pods, Events and autoscalers, and heartbeats."""
 
 import asyncio
+import logging
 from typing import Any
 
 from ..clock import MINUTE_MS, Clock
 from . import kube_objects as kube
+from .autoscaler_view import AutoscalerView
 from .cluster_view import ClusterView
 from .following import WATCH_SECONDS, Follower
-from .kube_api import KubeApi
+from .kube_api import ApiRefused, KubeApi
+from .kube_autoscalers import Autoscaler
 from .owners import Owners, Workload
 from .publishing import Publish, pause
 
+log = logging.getLogger(__name__)
+
 HEARTBEAT_SECONDS = 30
+_AUTOSCALERS = "/apis/autoscaling/v2/horizontalpodautoscalers"
 _ROSTER_EVERY_MS = 10 * MINUTE_MS
 
 
@@ -20,6 +26,7 @@ class Watcher:
         self, cluster: str, api: KubeApi, publish: Publish, clock: Clock, watch_seconds: int = WATCH_SECONDS
     ) -> None:
         self._view = ClusterView(cluster)
+        self._autoscaler_view = AutoscalerView(cluster)
         self._owners = Owners(api.owner_metadata)
         self._publish = publish
         self._clock = clock
@@ -30,15 +37,24 @@ class Watcher:
             Follower(api, "/api/v1/pods", kube.Pod, self._pod, self._pods, watch_seconds),
             Follower(api, "/api/v1/events", kube.Event, self._event, self._events, watch_seconds),
         ]
+        self._autoscaler_follower = Follower(
+            api, _AUTOSCALERS, Autoscaler, self._autoscaler, self._autoscalers, watch_seconds
+        )
 
     async def start(self) -> None:
         """Fails with the cause if the API cannot be read. After this, failures are waited out."""
         for follower in self._followers:
-            await follower.list_once()
+            await follower.start()
+        try:
+            await self._autoscaler_follower.start()
+        except ApiRefused as error:
+            self._autoscaler_follower.in_touch = False
+            log.warning("Autoscalers are left out. %s", error)
 
     async def run(self, stop: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as tasks:
-            following = [tasks.create_task(follower.follow_for_ever()) for follower in self._followers]
+            followers = [*self._followers, *([self._autoscaler_follower] if self._autoscaler_follower.in_touch else [])]
+            following = [tasks.create_task(follower.follow_for_ever()) for follower in followers]
             await self._beat(stop)
             for task in following:
                 task.cancel()
@@ -50,7 +66,11 @@ class Watcher:
             if not all(follower.in_touch for follower in self._followers):
                 continue  # a stale picture must not vouch for nodes
             now_ms = self._clock()
-            await self._publish(self._view.heartbeats(now_ms))
+            beats = self._view.heartbeats(now_ms)
+            if self._autoscaler_follower.in_touch:
+                beats += self._autoscaler_view.heartbeats(now_ms)
+            one_a_key = {beat.key: beat for beat in beats}.values()
+            await self._publish([*self._autoscaler_view.readings_due(now_ms), *one_a_key])
             if now_ms >= roster_due_ms:
                 await self._publish([self._view.roster(self._clock())])
                 roster_due_ms = now_ms + _ROSTER_EVERY_MS
@@ -90,3 +110,9 @@ class Watcher:
 
     async def _events(self, existing: list[tuple[str, str]]) -> None:
         self._view.events_listed({uid for _, uid in existing})
+
+    async def _autoscaler(self, autoscaler: Autoscaler, deleted: bool) -> None:
+        await self._publish(self._autoscaler_view.seen(autoscaler, self._clock(), deleted=deleted))
+
+    async def _autoscalers(self, existing: list[tuple[str, str]]) -> None:
+        await self._publish(self._autoscaler_view.listed({uid for _, uid in existing}, self._clock()))

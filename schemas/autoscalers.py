@@ -17,6 +17,21 @@ class AutoscalerMetric(Part, kw_only=True):
     current: float | None = None
 
 
+class ScalingPolicy(Part, kw_only=True):
+    type: Annotated[str, Meta(description="Pods or Percent")]
+    value: Count
+    period_seconds: Count
+
+
+class ScalingRules(Part, kw_only=True):
+    """One direction of `spec.behavior`. What is absent is left to the controller's flags."""
+
+    stabilisation_seconds: Count | None = None
+    select_policy: str = ""
+    policies: list[ScalingPolicy] = []
+    tolerance: float | None = None
+
+
 class AutoscalerState(Record, kw_only=True, tag="autoscaler"):
     """One version of a HorizontalPodAutoscaler."""
 
@@ -32,6 +47,9 @@ class AutoscalerState(Record, kw_only=True, tag="autoscaler"):
     max_replicas: Count
     current_replicas: Count = 0
     desired_replicas: Count = 0
+    last_scaled_ms: TimeMs | None = None
+    scale_up: ScalingRules | None = None
+    scale_down: ScalingRules | None = None
     metrics: list[AutoscalerMetric] = []
     conditions: list[Condition] = []
     stuck_reason: Annotated[str, Meta(description="Why its own conditions say it cannot scale; empty if it can")] = ""

@@ -1,0 +1,35 @@
+"""From the samples topic into memory. Every replica reads every partition, from its end, and commits nothing."""
+
+import asyncio
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer
+
+from ..clock import MINUTE_MS, Clock
+from ..schemas import MalformedRecord, NodeSample, UnreadableVersion, decode
+from ..schemas.topics import SAMPLES
+from ..transport.dead_letters import upgrade_needed
+from ..transport.settings import KafkaSettings
+from .readings import Readings
+
+
+async def follow_samples(
+    settings: KafkaSettings, cluster: str, readings: Readings, clock: Clock, stop: asyncio.Event
+) -> None:
+    consumer: Any = AIOKafkaConsumer(settings.topic(SAMPLES), **settings.client_arguments(), enable_auto_commit=False)
+    tidied_ms = clock()
+    async with consumer:
+        while not stop.is_set():
+            for messages in (await consumer.getmany(timeout_ms=500, max_records=500)).values():
+                for message in messages:
+                    try:
+                        record = decode(message.value or b"")
+                    except UnreadableVersion as error:
+                        raise upgrade_needed(error, message.topic, message.partition, message.offset) from error
+                    except MalformedRecord:
+                        continue  # the sink reads this topic too, and sets the message aside
+                    if isinstance(record, NodeSample) and record.cluster == cluster:
+                        readings.note(record, clock())
+            if clock() >= tidied_ms + MINUTE_MS:
+                readings.forget(tidied_ms := clock())
+            await asyncio.sleep(0)  # with a backlog, `getmany` returns without letting requests in
