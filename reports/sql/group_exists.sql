@@ -1,0 +1,1 @@
+SELECT 1 AS found FROM versions LIMIT 1

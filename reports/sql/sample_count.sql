@@ -1,0 +1,1 @@
+SELECT count() AS samples FROM sample_rows
