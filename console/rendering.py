@@ -1,0 +1,85 @@
+"""Pages as HTML. Everything is escaped unless a template says otherwise, and none does."""
+
+import functools
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from ..clock import DAY_MS, HOUR_MS, MINUTE_MS, from_ms
+from .assets import Asset
+from .time_range import DEFAULT_RANGE, PRESETS
+
+_UNKNOWN = "\N{EN DASH}"
+_KEPT_IN_LINKS = ("cluster", "range", "from", "to")
+
+encode_json = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Renderer:
+    def __init__(self, assets: Mapping[str, Asset]) -> None:
+        assert __package__
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        filters: dict[str, Any] = self._templates.filters  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
+        filters.update(number=_number, size=_size, time=_time, duration=_duration, watts=_watts, data=_data)
+        self._constants = {
+            "assets": {name: f"static/{name}?v={asset.version}" for name, asset in assets.items()},
+            "presets": PRESETS,
+            "default_range": DEFAULT_RANGE,
+        }
+
+    def render(self, template: str, query: Mapping[str, str], **values: Any) -> str:
+        kept = {name: query[name] for name in _KEPT_IN_LINKS if name in query}
+        links = {"link": functools.partial(_link, kept), "this_link": functools.partial(_link, query)}
+        return self._templates.get_template(f"{template}.html").render(
+            self._constants | links | values, query=query, here=template
+        )
+
+
+def _link(kept: Mapping[str, str], path: str, **changed: str) -> str:
+    """Relative, so that a proxy may serve the console under any prefix."""
+    query = urlencode({name: value for name, value in {**kept, **changed}.items() if value}, safe=":,")
+    return ("./" if path == "fleet" else path) + (f"?{query}" if query else "")
+
+
+def _data(value: Any) -> Markup:
+    """JSON for the inside of a script element, which no text can close."""
+    return Markup(encode_json(value).decode().replace("<", "\\u003c"))
+
+
+def _number(value: float | Decimal | None, decimals: int = 0, unit: str = "") -> str:
+    return _UNKNOWN if value is None else f"{value:,.{decimals}f}{unit}"
+
+
+def _size(size_bytes: int | None) -> str:
+    if size_bytes is None:
+        return _UNKNOWN
+    return f"{size_bytes / 2**20:.0f} MiB" if size_bytes < 2**30 else f"{size_bytes / 2**30:.1f} GiB"
+
+
+def _watts(watts: float | None) -> str:
+    if watts is None or watts < 1000:
+        return _number(watts, 0, " W")
+    return _number(watts / 1000, 1, " kW") if watts < 1e6 else _number(watts / 1e6, 2, " MW")
+
+
+def _time(time_ms: int | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    return _UNKNOWN if time_ms is None else from_ms(time_ms).strftime(pattern)
+
+
+def _duration(length_ms: int) -> str:
+    days, hours, minutes = length_ms // DAY_MS, length_ms % DAY_MS // HOUR_MS, length_ms % HOUR_MS // MINUTE_MS
+    if days:
+        return f"{days} d {hours} h"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes else f"{length_ms // 1000} s"

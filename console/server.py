@@ -1,0 +1,195 @@
+"""HTTP. Each page is served twice from one result: as HTML, and as JSON under /api/v1."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from yarl import URL
+
+from ..clock import SECOND_MS, Clock
+from ..errors import UserError
+from ..store.base import QueryRefused, Store, StoreUnavailable
+from .access import SESSION_MS, Access, Forbidden, is_loopback
+from .assets import load_assets
+from .pages import PAGES, Page
+from .rendering import Renderer, encode_json
+from .visit import NotFound, Visit
+
+log = logging.getLogger(__name__)
+
+_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_API = "/api/v1"
+_COOKIE = "gpuledger_session"
+_PAGES_AT_ONCE = 4
+_QUERIES_AT_ONCE = 12
+_MOST_WAITING = 100
+_COMPRESS_FROM_BYTES = 20_000
+_LONGEST_HEADER = 64 * 1024  # a proxy's list of groups, or its cookie
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+# The first that fits.
+_PROBLEMS: tuple[tuple[type[UserError], int, str], ...] = (
+    (NotFound, 404, "Not found"),
+    (Forbidden, 403, "Not allowed"),
+    (StoreUnavailable, 503, "The database does not answer"),
+    (QueryRefused, 503, "The database is not ready"),
+    (UserError, 400, "That cannot be shown"),
+)
+
+
+@contextlib.asynccontextmanager
+async def serving(store: Store, access: Access, host: str, port: int, clock: Clock) -> AsyncGenerator[str]:
+    """Gives the console's URL. Port 0 takes any free one."""
+    access.check_fit_for(host)
+    with ThreadPoolExecutor(_QUERIES_AT_ONCE) as queries, ThreadPoolExecutor(_PAGES_AT_ONCE) as pages:
+        app = _Console(store, access, clock, pages, queries).app()
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, max_field_size=_LONGEST_HEADER)
+        await runner.setup()
+        try:
+            try:
+                await web.TCPSite(runner, host, port).start()
+            except OSError as error:
+                cause = f"Cannot listen on {host}:{port}: {error.strerror}"
+                raise UserError(cause, "Give another address with --listen HOST:PORT.") from error
+            yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1], path="/"))
+        finally:
+            await runner.cleanup()
+
+
+class _Console:
+    def __init__(
+        self, store: Store, access: Access, clock: Clock, pages: ThreadPoolExecutor, queries: ThreadPoolExecutor
+    ) -> None:
+        self._store = store
+        self._access = access
+        self._clock = clock
+        self._page_threads = pages
+        self._query_threads = queries
+        self._assets = load_assets()
+        self._renderer = Renderer(self._assets)
+        self._waiting = 0
+
+    def app(self) -> web.Application:
+        app = web.Application(middlewares=[self._guard], client_max_size=4096)
+        app.on_response_prepare.append(_add_headers)
+        app.router.add_get("/healthz", _healthy, name="healthz")
+        app.router.add_get("/static/{name}", self._asset, name="static")
+        for name, page in PAGES.items():
+            app.router.add_get("/" if name == "fleet" else f"/{name}", self._in_thread(self._html, name, page))
+            app.router.add_get(f"{_API}/{name}", self._in_thread(self._json, page))
+        return app
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: _Handler) -> web.StreamResponse:
+        try:
+            if request.match_info.route.name in ("healthz", "static"):
+                return await handler(request)
+            # Otherwise any web site could read the console, by pointing its own name at 127.0.0.1.
+            if self._access.is_open and not is_loopback(_host_of(request)):
+                raise Forbidden("Without a token, the console answers to localhost only", "Set one, or use that name.")
+            if request.method == "POST" and self._access.token is not None:
+                return await self._sign_in(request)
+            authorization, session = request.headers.get("Authorization", ""), request.cookies.get(_COOKIE, "")
+            if not self._access.admits(authorization, session, self._clock()):
+                return self._ask_for_token(request, was_wrong=False)
+            return await handler(request)
+        except web.HTTPNotFound:
+            return self._problem(request, NotFound("There is no such page", "Start from the fleet, or search."))
+        except UserError as error:
+            return self._problem(request, error)
+
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        """The form posts to the page that was asked for."""
+        if not self._access.is_token(str((await request.post()).get("token", ""))):
+            return self._ask_for_token(request, was_wrong=True)
+        page = request.path.removeprefix("/")
+        again = f"./{page if page in PAGES else ''}" + (f"?{request.rel_url.raw_query_string}" if request.query else "")
+        response = web.Response(status=303, headers={"Location": again})
+        response.set_cookie(
+            _COOKIE,
+            self._access.new_session(self._clock()),
+            max_age=SESSION_MS // SECOND_MS,
+            httponly=True,
+            samesite="Lax",
+            secure=request.headers.get("X-Forwarded-Proto") == "https",
+        )
+        return response
+
+    def _ask_for_token(self, request: web.Request, *, was_wrong: bool) -> web.Response:
+        if request.path.startswith(_API):
+            problem = {"error": "The token is missing or wrong", "cure": "Send `Authorization: Bearer TOKEN`."}
+            return web.json_response(problem, status=401, headers={"WWW-Authenticate": "Bearer"})
+        html = self._renderer.render("sign_in", {}, was_wrong=was_wrong)
+        return web.Response(text=html, content_type="text/html", status=401, headers={"WWW-Authenticate": "Bearer"})
+
+    def _problem(self, request: web.Request, error: UserError) -> web.Response:
+        status, title = next((status, title) for kind, status, title in _PROBLEMS if isinstance(error, kind))
+        if status == 503:
+            log.warning("%s", error)
+        if request.path.startswith(_API):
+            return web.json_response({"error": error.cause, "cure": error.cure}, status=status)
+        html = self._renderer.render("problem", {}, title=title, error=error, visit=None)
+        return web.Response(body=html.encode(errors="replace"), content_type="text/html", charset="utf-8", status=status)
+
+    async def _asset(self, request: web.Request) -> web.Response:
+        if not (asset := self._assets.get(request.match_info["name"])):
+            raise web.HTTPNotFound
+        kept = {"Cache-Control": "max-age=31536000, immutable"}  # its address has its hash
+        return web.Response(body=asset.body, content_type=asset.content_type, charset="utf-8", headers=kept)
+
+    def _in_thread(self, respond: Callable[..., web.Response], *arguments: Any) -> _Handler:
+        def visit_and_respond(query: dict[str, str], teams: frozenset[str] | None) -> web.Response:
+            return respond(*arguments, Visit.begin(self._store, query, teams, self._clock(), self._query_threads))
+
+        async def handle(request: web.Request) -> web.Response:
+            teams = self._access.teams_of(request.headers.getall(self._access.groups_header or "", []))
+            if self._waiting >= _MOST_WAITING:
+                raise StoreUnavailable(f"{_MOST_WAITING} requests are waiting for the database", "Try again shortly.")
+            query = {name: ",".join(filter(None, request.query.getall(name))).strip() for name in request.query}
+            self._waiting += 1
+            try:
+                work = functools.partial(visit_and_respond, query, teams)
+                response = await asyncio.get_running_loop().run_in_executor(self._page_threads, work)
+            finally:
+                self._waiting -= 1
+            if (response.content_length or 0) > _COMPRESS_FROM_BYTES and not is_loopback(request.remote or ""):
+                response.enable_compression()
+            return response
+
+        return handle
+
+    def _html(self, name: str, page: Page, visit: Visit) -> web.Response:
+        html = self._renderer.render(name, visit.query, page=page(visit), visit=visit)
+        return web.Response(text=html, content_type="text/html")
+
+    def _json(self, page: Page, visit: Visit) -> web.Response:
+        result = msgspec.structs.asdict(page(visit)) | {"notes": visit.notes}
+        return web.Response(body=encode_json(result), content_type="application/json")
+
+
+def _host_of(request: web.Request) -> str:
+    try:
+        return request.url.host or ""
+    except ValueError:
+        return ""
+
+
+async def _healthy(_: web.Request) -> web.Response:
+    """It does not ask the database: a restart would not bring that back, and the pages say what is wrong."""
+    return web.Response(text="ok\n")
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)

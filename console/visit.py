@@ -1,0 +1,100 @@
+"""What every page starts from."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
+
+from ..clock import MINUTE_MS, iso
+from ..errors import UserError
+from ..pricing.rules import Rules
+from ..reports.audience import Audience
+from ..reports.charts import Span
+from ..reports.period import StoredCluster, origin_notes, stored_clusters
+from ..store.base import Store
+from .time_range import span_of
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_STALE_AFTER_MS = 5 * MINUTE_MS
+_LONGEST_PARAMETER = 512
+
+
+class NotFound(UserError):
+    """Also for what the viewer may not see, so that names cannot be probed."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    store: Store
+    query: Mapping[str, str]
+    rules: Rules
+    audience: Audience
+    all_clusters: list[StoredCluster]
+    now_ms: int
+    threads: Executor
+
+    @classmethod
+    def begin(
+        cls, store: Store, query: Mapping[str, str], teams: frozenset[str] | None, now_ms: int, threads: Executor
+    ) -> "Visit":
+        for name, value in query.items():
+            if len(value) > _LONGEST_PARAMETER or not value.isprintable():
+                cure = f"Give up to {_LONGEST_PARAMETER} printable characters."
+                raise UserError(f"The parameter {name[:40]!r} cannot be used", cure)
+        clusters = threads.submit(stored_clusters, store)
+        rules = Rules()
+        return cls(store, query, rules, Audience(teams, rules.owners, now_ms), clusters.result(), now_ms, threads)
+
+    @property
+    def cluster(self) -> str:
+        """Empty for all."""
+        return self.query.get("cluster", "")
+
+    @property
+    def clusters(self) -> list[StoredCluster]:
+        return [each for each in self.all_clusters if self.cluster in ("", each.cluster)]
+
+    @property
+    def newest_ms(self) -> int:
+        return max((each.to_ms for each in self.clusters), default=self.now_ms)
+
+    @property
+    def latest_ms(self) -> int:
+        """Where ranges end. A store that is no longer filled is shown as it was left."""
+        return self.newest_ms if abs(self.now_ms - self.newest_ms) > _STALE_AFTER_MS else self.now_ms
+
+    @property
+    def span(self) -> Span:
+        return span_of(self.query, self.latest_ms)
+
+    @property
+    def at_ms(self) -> int:
+        """The moment for which current readings are shown."""
+        return min(self.span.to_ms, self.newest_ms)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = origin_notes(self.clusters)
+        if not self.all_clusters:
+            notes.append(
+                "The store has no GPU samples yet. Start `gpuledger run`, or the collect, watch, process and sink "
+                "services; `gpuledger doctor` finds the hop at which data stops. `gpuledger demo` needs no GPU."
+            )
+        elif not self.clusters:
+            notes.append(f"No cluster called {self.cluster} has GPU samples. Choose another.")
+        elif self.latest_ms < self.now_ms and any(each.origin == "measured" for each in self.clusters):
+            notes.append(f"Nothing has been stored since {iso(self.newest_ms)}. `gpuledger doctor` finds out why.")
+        return notes
+
+    def required(self, name: str) -> str:
+        if not self.query.get(name):
+            raise UserError(f"The address has no {name}", "Follow a link, or use the search box.")
+        return self.query[name]
+
+    def start(
+        self, report: Callable[Arguments, Result], *arguments: Arguments.args, **named: Arguments.kwargs
+    ) -> Future[Result]:
+        """A page's reports run side by side."""
+        return self.threads.submit(report, *arguments, **named)
