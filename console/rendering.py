@@ -1,16 +1,18 @@
 """Pages as HTML. Everything is escaped unless a template says otherwise, and none does."""
 
 import functools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
 import msgspec
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ..clock import DAY_MS, HOUR_MS, MINUTE_MS, from_ms
+from ..reports.gpu_history import Stint
 from .assets import Asset
 from .time_range import DEFAULT_RANGE, PRESETS
 
@@ -33,6 +35,7 @@ class Renderer:
         )
         filters: dict[str, Any] = self._templates.filters  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
         filters.update(number=_number, size=_size, time=_time, duration=_duration, watts=_watts, data=_data)
+        filters.update(prose=_prose, marks=_marks, lanes=_lanes)
         self._constants = {
             "assets": {name: f"static/{name}?v={asset.version}" for name, asset in assets.items()},
             "presets": PRESETS,
@@ -56,6 +59,26 @@ def _link(kept: Mapping[str, str], path: str, **changed: str) -> str:
 def _data(value: Any) -> Markup:
     """JSON for the inside of a script element, which no text can close."""
     return Markup(encode_json(value).decode().replace("<", "\\u003c"))
+
+
+def _prose(text: str) -> Markup:
+    """Messages mark commands with backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def _marks(events: Iterable[Any], label: str) -> list[dict[str, Any]]:
+    return [{"time_ms": event.time_ms, "label": label.format(event)} for event in events]
+
+
+def _lanes(stints: Iterable[Stint]) -> list[list[Stint]]:
+    """The fewest rows in which no two stints overlap."""
+    lanes: list[list[Stint]] = []
+    for stint in sorted(stints, key=lambda each: each.from_ms):
+        if free := next((lane for lane in lanes if lane[-1].to_ms <= stint.from_ms), None):
+            free.append(stint)
+        else:
+            lanes.append([stint])
+    return lanes
 
 
 def _number(value: float | Decimal | None, decimals: int = 0, unit: str = "") -> str:

@@ -33,7 +33,9 @@ _MOST_WAITING = 100
 _COMPRESS_FROM_BYTES = 20_000
 _LONGEST_HEADER = 64 * 1024  # a proxy's list of groups, or its cookie
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    # Plotly writes style elements. No script can be inline.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -145,8 +147,11 @@ class _Console:
     async def _asset(self, request: web.Request) -> web.Response:
         if not (asset := self._assets.get(request.match_info["name"])):
             raise web.HTTPNotFound
-        kept = {"Cache-Control": "max-age=31536000, immutable"}  # its address has its hash
-        return web.Response(body=asset.body, content_type=asset.content_type, charset="utf-8", headers=kept)
+        body, headers = asset.body, {"Cache-Control": "max-age=31536000, immutable"}  # its address has its hash
+        if "gzip" in request.headers.get("Accept-Encoding", ""):
+            body = await asyncio.to_thread(lambda: asset.gzipped)
+            headers |= {"Content-Encoding": "gzip", "Vary": "Accept-Encoding"}
+        return web.Response(body=body, content_type=asset.content_type, charset="utf-8", headers=headers)
 
     def _in_thread(self, respond: Callable[..., web.Response], *arguments: Any) -> _Handler:
         def visit_and_respond(query: dict[str, str], teams: frozenset[str] | None) -> web.Response:

@@ -88,6 +88,10 @@ class Visit:
             notes.append(f"Nothing has been stored since {iso(self.newest_ms)}. `gpuledger doctor` finds out why.")
         return notes
 
+    def one_cluster(self) -> str:
+        """It may be left out if the store has only one."""
+        return self.clusters[0].cluster if len(self.clusters) == 1 else self.required("cluster")
+
     def required(self, name: str) -> str:
         if not self.query.get(name):
             raise UserError(f"The address has no {name}", "Follow a link, or use the search box.")

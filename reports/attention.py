@@ -41,13 +41,23 @@ _MOST_LISTED = 50
 
 
 def attention_at(
-    store: Store, audience: Audience, at_ms: int, cluster: str, namespace: str = "", workload: str = "", **of: str
+    store: Store,
+    audience: Audience,
+    at_ms: int,
+    cluster: str,
+    namespace: str = "",
+    workload: str = "",
+    *,
+    pod_uid: str = "",
+    gpu_uuid: str = "",
 ) -> Attention:
-    """`of` may name a `pod_uid` or a `gpu_uuid`. What is empty does not narrow the choice."""
+    """What is empty does not narrow the choice."""
     parameters = {"at_ms": at_ms, "cluster": cluster, "namespace": namespace, "workload": workload}
-    parameters |= {"pod_uid": "", "gpu_uuid": ""} | of
+    parameters |= {"pod_uid": pod_uid, "gpu_uuid": gpu_uuid}
     alerts = store.rows(load_sql(__package__, "firing_alerts"), FiringAlert, parameters)
     # An alert about hardware can name the pods on it.
     alerts = [alert for alert in alerts if audience.sees(alert) and (alert.namespace or not audience.is_limited)]
-    stuck = [] if of else store.rows(load_sql(__package__, "stuck_autoscalers_at"), StuckAutoscaler, parameters)
+    stuck: list[StuckAutoscaler] = []
+    if not pod_uid and not gpu_uuid:
+        stuck = store.rows(load_sql(__package__, "stuck_autoscalers_at"), StuckAutoscaler, parameters)
     return Attention(len(alerts), alerts[:_MOST_LISTED], list(filter(audience.sees, stuck))[:_MOST_LISTED])

@@ -7,6 +7,7 @@ import msgspec
 from ..store.base import Store, load_sql
 from .audience import Audience, Labelled
 from .charts import Chart, Grid, Series, Span
+from .fleet import IDLE_BELOW_PERCENT, State
 
 # In a large store a GPU's samples cost one granule a bucket.
 _BUCKETS_PER_CHART = 97
@@ -53,6 +54,12 @@ class Stint(msgspec.Struct):
     namespace: str = ""
     pod: str = ""
     pod_uid: str = ""
+
+    @property
+    def activity(self) -> State:
+        if self.state == "unobserved":
+            return "unobserved"
+        return "held" if self.util_percent is None else "idle" if self.util_percent < IDLE_BELOW_PERCENT else "busy"
 
 
 class _LabelledStint(Labelled, kw_only=True):

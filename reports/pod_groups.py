@@ -68,6 +68,10 @@ class PodGroup:
         claims = [each.claim for each in everyone.rows("group_claims", _Claim) if audience.sees(each)]
         return cls(store, subject, parameters | {"sees_all": 0, "claims": claims})
 
+    def narrowed_to(self, pod_uid: str) -> "PodGroup":
+        subject = msgspec.structs.replace(self.subject, pod_uid=pod_uid)
+        return PodGroup(self.store, subject, self.parameters | {"pod_uid": pod_uid})
+
     def rows(self, query: str, row_type: type[Row], **parameters: Any) -> list[Row]:
         sql = f"WITH {load_sql(__package__, 'group_versions')} SELECT * FROM ({load_sql(__package__, query)})"
         return self.store.rows(sql, row_type, self.parameters | parameters)
