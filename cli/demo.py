@@ -1,8 +1,14 @@
 import asyncio
+import contextlib
+import functools
 import shlex
+from dataclasses import replace
 from typing import Annotated
 
 from ..clock import now_ms
+from ..errors import UserError
+from ..store.base import Store
+from .console import ConsoleOptions
 from .options import StoreOptions, option
 from .output import say, show
 from .scratch import named_or_temporary
@@ -17,16 +23,19 @@ _SUGGESTIONS = (
 
 def demo(
     store_options: StoreOptions,
+    console: ConsoleOptions,
     no_serve: Annotated[bool, option("--no-serve", "Print the report and exit.")] = False,
     seed: Annotated[int, option("--seed", "Another seed gives another past.")] = 1,
 ) -> None:
-    """Put five weeks of a simulated cluster through the real pipeline. With --data, the store stays."""
+    """Put five weeks of a simulated cluster through the real pipeline, and serve its console. With --data, the store stays."""
     from ..processors.step import Processor
     from ..reports.chargeback import hours_by_namespace
     from ..reports.period import stored_clusters
     from ..simulator.demo import CLUSTER, demo_scenario
     from .pipeline import play_into
 
+    if not no_serve:
+        console.access()
     with named_or_temporary(store_options) as options, options.open_migrated() as store:
         if any(stored.cluster == CLUSTER for stored in stored_clusters(store)):
             say("This store has the simulated cluster already. For a fresh one, give another --data folder.")
@@ -40,9 +49,16 @@ def demo(
         print("\nTry next:" if no_serve else "\nTry in another terminal:")
         print(*(f"  gpuledger {suggestion} {where}" for suggestion in _SUGGESTIONS), sep="\n", flush=True)
         if not no_serve:
-            say("\nCtrl-C ends the demo.")
-            run_service(_until_stopped)
+            run_service(functools.partial(_serve, console, store))
 
 
-async def _until_stopped(stop: asyncio.Event) -> None:
-    await stop.wait()
+async def _serve(console: ConsoleOptions, store: Store, stop: asyncio.Event) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            url = await stack.enter_async_context(console.serving(store))
+        except UserError:
+            if console.listen:
+                raise
+            url = await stack.enter_async_context(replace(console, listen="127.0.0.1:0").serving(store))  # port taken
+        print(f"\nThe console is at {url} and Ctrl-C ends the demo.", flush=True)
+        await stop.wait()

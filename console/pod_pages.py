@@ -8,8 +8,8 @@ import msgspec
 from ..clock import DAY_MS, MINUTE_MS
 from ..reports.attention import Attention, attention_at
 from ..reports.charts import Chart, Span
+from ..reports.group_history import HeldGpu, PodIncident, gpu_use_charts, group_incidents, held_gpus, host_memory_charts
 from ..reports.pod_groups import Pod, PodGroup, Subject, Workload
-from ..reports.pod_history import HeldGpu, PodIncident, gpu_use_charts, group_incidents, held_gpus, host_memory_charts
 from .time_range import names_a_range
 from .visit import NotFound, Visit
 

@@ -11,7 +11,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup, escape
 
-from ..clock import DAY_MS, HOUR_MS, MINUTE_MS, from_ms
+from ..clock import from_ms
 from ..reports.gpu_history import Stint
 from .assets import Asset
 from .time_range import DEFAULT_RANGE, PRESETS
@@ -34,7 +34,7 @@ class Renderer:
             auto_reload=False,
         )
         filters: dict[str, Any] = self._templates.filters  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
-        filters.update(number=_number, size=_size, time=_time, duration=_duration, watts=_watts, data=_data)
+        filters.update(number=_number, size=_size, time=_time, watts=_watts, data=_data)
         filters.update(prose=_prose, marks=_marks, lanes=_lanes)
         self._constants = {
             "assets": {name: f"static/{name}?v={asset.version}" for name, asset in assets.items()},
@@ -99,10 +99,3 @@ def _watts(watts: float | None) -> str:
 
 def _time(time_ms: int | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
     return _UNKNOWN if time_ms is None else from_ms(time_ms).strftime(pattern)
-
-
-def _duration(length_ms: int) -> str:
-    days, hours, minutes = length_ms // DAY_MS, length_ms % DAY_MS // HOUR_MS, length_ms % HOUR_MS // MINUTE_MS
-    if days:
-        return f"{days} d {hours} h"
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes else f"{length_ms // 1000} s"

@@ -142,7 +142,9 @@ class _Console:
         if request.path.startswith(_API):
             return web.json_response({"error": error.cause, "cure": error.cure}, status=status)
         html = self._renderer.render("problem", {}, title=title, error=error, visit=None)
-        return web.Response(body=html.encode(errors="replace"), content_type="text/html", charset="utf-8", status=status)
+        return web.Response(
+            body=html.encode(errors="replace"), content_type="text/html", charset="utf-8", status=status
+        )
 
     async def _asset(self, request: web.Request) -> web.Response:
         if not (asset := self._assets.get(request.match_info["name"])):

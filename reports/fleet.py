@@ -88,7 +88,7 @@ def ledger_grid(store: Store, cluster: str, span: Span) -> Grid:
 def fleet_charts(store: Store, cluster: str, span: Span) -> list[Chart]:
     grid = ledger_grid(store, cluster, span)
     rows = store.rows(load_sql(__package__, "fleet_over_time"), dict[str, Any], {"cluster": cluster} | grid.parameters)
-    counts = (grid.series(name.title(), rows, name) for name in ("held", "busy", "unobserved"))
+    counts = (grid.series(name.title(), rows, name) for name in ("held", "used", "unobserved"))
     capacity = msgspec.structs.replace(grid.series("Capacity", rows, "capacity"), kind="limit")
     return [
         grid.chart("GPUs", "gpus", *counts, capacity),

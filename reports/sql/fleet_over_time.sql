@@ -3,7 +3,7 @@ SELECT
     intDiv(toInt64(start) * 1000 - {from_ms:Int64}, {step_ms:Int64}) AS step,
     sum(gpu_us) / elapsed_us AS capacity,
     if(countIf(state != 'unobserved') = 0, NULL, sumIf(gpu_us, state = 'held') / elapsed_us) AS held,
-    sum(busy_gpu_us) / elapsed_us AS busy,
+    sum(busy_gpu_us) / elapsed_us AS used,
     nullIf(sumIf(gpu_us, state = 'unobserved'), 0) / elapsed_us AS unobserved,
     1000 * sum(energy_millijoules) / elapsed_us AS power_watts
 FROM ledger_rows FINAL

@@ -61,7 +61,7 @@ def gpu_use_charts(group: PodGroup, span: Span) -> list[Chart]:
     if not rows:
         return []
     return [
-        grid.chart("GPUs", "gpus", grid.series("Held", rows, "held"), grid.series("Busy", rows, "busy")),
+        grid.chart("GPUs", "gpus", grid.series("Held", rows, "held"), grid.series("Used", rows, "busy")),
         grid.chart("GPU memory", "bytes", grid.series("Most on one GPU", rows, "memory")),
     ]
 
