@@ -1,6 +1,7 @@
 """From findings to alerts: pending, firing and resolved."""
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import structs
 
@@ -84,7 +85,7 @@ class Judge:
         self._wake_at(resolve_ms)
         if condition.alert is None:
             self._fire(rule, subject, condition, finding, time_ms, time_ms)
-        elif condition.alert.evidence.get("cause") != finding.evidence.get("cause"):
+        elif _is_revision(condition.alert.evidence, finding.evidence):
             self._update(condition, finding, max(time_ms, clock_ms))
 
     def clear(self, rule: Rule, subject: str, time_ms: int) -> None:
@@ -213,6 +214,11 @@ class Judge:
         condition.alert = alert
         self.alerts.append(alert)
         self._wake_at(alert.time_ms + _REMIND_MS)
+
+
+def _is_revision(before: dict[str, Any], after: dict[str, Any]) -> bool:
+    """More is known of the death that raised the alert. A later death only prolongs it."""
+    return before.get("restart_count") == after.get("restart_count") and before.get("cause") != after.get("cause")
 
 
 def _addressed(advice: str, who: Who, finding: Finding) -> str:

@@ -101,6 +101,7 @@ def judge_incident(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) 
         return
     evidence = {
         "cause": incident.cause,
+        "restart_count": incident.restart_count,
         "memory_request_bytes": incident.memory_request_bytes,
         "memory_limit_bytes": incident.memory_limit_bytes,
     }

@@ -48,6 +48,9 @@ class Pulse:
         )
         return [self._silence]
 
+    def silence(self) -> list[Alert]:
+        return [self._silence] if self._silence else []
+
     def heartbeat(self) -> list[Alert]:
         """It fires for as long as all is well, so its absence is the news."""
         if self._silence or self._is_overdue():

@@ -23,6 +23,7 @@ from .receivers import Receiver, new_session
 
 log = logging.getLogger(__name__)
 
+_KAFKA = "Kafka"
 _BATCH_MESSAGES = 50_000
 _KAFKA_SECONDS = 10
 _FEEL_PULSE_SECONDS = 2
@@ -100,6 +101,9 @@ class _Round:
                 batch, is_up_to_date = await self._fetch()
                 await self._deliver(batch)
                 if is_up_to_date:
+                    if _KAFKA in vitals.troubles:  # this alert cannot come by the topic, where it will be a repeat
+                        async for _ in self._courier.deliver(self._pulse.silence()):
+                            pass
                     await self._courier.keep_alive()
 
     async def _fetch(self) -> tuple[list[Any], bool]:
@@ -185,10 +189,10 @@ async def _feel_pulse(settings: KafkaSettings, pulse: Pulse, outbox: Outbox) -> 
                     waiting = sum((await consumer.end_offsets(partitions)).values()) - sum(done)
             except (errors.KafkaError, TimeoutError) as error:
                 log.warning("Cannot tell whether records are being processed: %r", error)
-                vitals.troubles["Kafka"] = "it does not answer"
+                vitals.troubles[_KAFKA] = "it does not answer"
                 alerts = pulse.stood_still("Kafka does not answer", "Check the brokers.")
             else:
-                vitals.troubles.pop("Kafka", None)
+                vitals.troubles.pop(_KAFKA, None)
                 if before is not None and done != before:
                     alerts = pulse.moved()
                 elif waiting:
