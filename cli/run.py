@@ -35,6 +35,7 @@ def run(
     for_seconds: Annotated[float | None, option("--for", "Stop after this long.", metavar="SECONDS", min=0)] = None,
 ) -> None:
     """Everything in one process, with no Kafka and no server, from whichever sources this machine has."""
+    from ..collector.sampled_time import SampledTime
     from .live_pipeline import LivePipeline
 
     # The watcher sees every node of the cluster, and this agent only one of them.
@@ -53,7 +54,8 @@ def run(
             log.info("Store: %s", "the ClickHouse server" if store_options.clickhouse else store_options.folder)
             if for_seconds is not None:
                 asyncio.get_running_loop().call_later(for_seconds, stop.set)
-            collected, publish = asyncio.Event(), gpu_metrics.tap(pipeline.publish)
+            collected = asyncio.Event()
+            publish = gpu_metrics.tap(SampledTime(None).guard(pipeline.publish))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(pipeline.run(store, collected))
                 async with asyncio.TaskGroup() as sources:

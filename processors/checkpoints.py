@@ -5,14 +5,14 @@ are confirmed, so after a crash a replayed record either meets the memory it met
 """
 
 import zlib
-from typing import Any
 
 import msgspec
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 
 from ..clock import DAY_MS
 from ..errors import UserError
 from ..transport.producer import Message
+from ..transport.reading import open_reader, read_between
 from ..transport.settings import KafkaSettings
 from ..transport.topics import MAX_STATE_BYTES, state_topic
 from .step import Memory
@@ -72,16 +72,20 @@ class PartitionMemory:
 
 async def load_partition(settings: KafkaSettings, partition: int) -> PartitionMemory:
     source = TopicPartition(state_topic(settings), partition)
-    consumer: Any = AIOKafkaConsumer(**settings.client_arguments(), auto_offset_reset="earliest")
-    packed: dict[str, bytes | None] = {}
-    async with consumer:
-        consumer.assign([source])
-        end = (await consumer.end_offsets([source]))[source]
-        partition_count = len(consumer.partitions_for_topic(source.topic))
-        while await consumer.position(source) < end:
-            for message in (await consumer.getmany(timeout_ms=1000)).get(source, ()):
-                packed[message.key.decode()] = message.value
-    checkpoints = {key: _unpack(source.topic, value) for key, value in packed.items() if value}
+    checkpoints: dict[str, Checkpoint] = {}
+    async with open_reader(settings) as reader:
+        reader.assign([source])  # so that it keeps the topic's metadata
+        end = (await reader.end_offsets([source]))[source]
+        partition_count = len(reader.partitions_for_topic(source.topic))
+        async for message in read_between(reader, source, 0, end):
+            key = message.key.decode()
+            if not message.value:
+                checkpoints.pop(key, None)
+                continue
+            found, known = _unpack(source.topic, message.value), checkpoints.get(key)
+            # A worker that has lost the partition may deliver an older checkpoint late.
+            if known is None or (found.timestamp_ms, found.offset) >= (known.timestamp_ms, known.offset):
+                checkpoints[key] = found
     return PartitionMemory(source.topic, partition, checkpoints, partition_count)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..clock import now_ms
-from ..errors import UserError
 from ..schemas import MalformedRecord, UnreadableVersion, decode, encode
 from ..schemas.base import Record
 from ..schemas.objects import Roster
@@ -54,17 +53,12 @@ class Partitions:
         if owned is None:
             memory = await load_partition(self._settings, message.partition)
             owned = self._owned[message.partition] = _Owned(memory, message.offset, message.offset)
-        if message.offset < owned.next_offset:
-            return  # Faust went back to the committed offset
-        if message.offset > owned.next_offset:
-            cause = f"{self._topic}, partition {message.partition}, jumped from {owned.next_offset} to {message.offset}"
-            raise UserError(cause, "Start this worker again: it resumes at its last checkpoint.")
         for output in self._outputs(owned.memory, message):
             await self._outbox.put(OUTPUT_TOPIC_OF[type(output)], output)
             if isinstance(output, Roster):
                 for partition in range(owned.memory.partition_count):
                     await self._outbox.put_message(Message(self._topic, _ROLL_CALL_KEY, encode(output), partition))
-        owned.next_offset += 1
+        owned.next_offset = message.offset + 1
 
     async def checkpoint(self, commit: Commit) -> None:
         """Outputs, then memory, then offsets. A crash in between repeats work, and loses none."""

@@ -127,7 +127,7 @@ def judge_sample(judge: Judge, rules: list[Rule], sample: NodeSample) -> None:
             if unallocated or is_open:
                 _judge_unallocated(judge, rule, sample, unallocated)
         elif is_amiss or is_open or check == GPU_FIELD:
-            (_judge_devices if check in _OF_DEVICE else _judge_gaps)(judge, rule, sample)
+            (_judge_devices if check in _OF_DEVICE else _judge_node)(judge, rule, sample)
 
 
 def _is_anything_amiss(sample: NodeSample) -> bool:
@@ -257,22 +257,21 @@ def _trespass(who: Who, use: _Use, due: list[str], _: int) -> Finding:
     )
 
 
-def _judge_gaps(judge: Judge, rule: Rule, sample: NodeSample) -> None:
+def _judge_node(judge: Judge, rule: Rule, sample: NodeSample) -> None:
     """One alert for the node, since its GPUs usually share the cause."""
-    # A machine with no kubelet has nothing to attribute to, and a lost GPU has an alert of its own.
-    reasons = {
-        gpu.uuid: gap.reason
-        for gpu in sample.gpus
-        for gap in gpu.gaps
-        if gap.reason != "no_kubelet" and gpu.status != "lost"
-    }
+    gpus = [gpu for gpu in sample.gpus if gpu.status != "lost"]  # that has an alert of its own
+    if rule.check == "gpu_unreadable":
+        lead, reasons = "There are no readings from", {gpu.uuid: gpu.status for gpu in gpus if gpu.status != "ok"}
+    else:  # a machine with no kubelet has nothing to attribute to
+        lead = "Nobody can tell who holds"
+        reasons = {gpu.uuid: gap.reason for gpu in gpus for gap in gpu.gaps if gap.reason != "no_kubelet"}
     if reasons:
-        describe = partial(_doubt, sample.node, sorted(set(reasons.values())))
+        describe = partial(_node_finding, lead, sample.node, sorted(set(reasons.values())))
         judge.reading(rule, "", list(reasons), sample.start_ms, sample.end_ms, describe)
-    elif rule.name in judge.book.conditions:
+    else:
         judge.clear(rule, "", sample.end_ms)
 
 
-def _doubt(node: str, reasons: list[str], due: list[str], _: int) -> Finding:
-    summary = f"Nobody can tell who holds {len(due)} of the GPUs of {node} ({', '.join(reasons)})."
+def _node_finding(lead: str, node: str, reasons: list[str], due: list[str], _: int) -> Finding:
+    summary = f"{lead} {len(due)} of the GPUs of {node} ({', '.join(reasons)})."
     return Finding(Who(), summary, {"reasons": reasons}, gpu_uuids=sorted(due))

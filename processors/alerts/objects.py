@@ -86,6 +86,8 @@ def judge_autoscaler(judge: Judge, rule: Rule, autoscaler: AutoscalerState) -> N
 
 
 def judge_incident(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) -> None:
+    if incident.withdrawn:
+        return _withdraw(judge, rule, incident, clock_ms)
     if not incident.cause.startswith("oom_" if rule.check == "oom_kill" else "evicted_"):
         return
     who = Who(
@@ -101,6 +103,7 @@ def judge_incident(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) 
         return
     evidence = {
         "cause": incident.cause,
+        "kind": incident.kind,
         "restart_count": incident.restart_count,
         "memory_request_bytes": incident.memory_request_bytes,
         "memory_limit_bytes": incident.memory_limit_bytes,
@@ -109,6 +112,13 @@ def judge_incident(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) 
     severity = "info" if incident.cause == "evicted_api" else "warning"  # a drain is routine
     finding = Finding(who, summary, evidence, incident.container, incident.gpu_uuids, severity)
     judge.event(rule, incident.pod_uid, incident.time_ms, clock_ms, finding)
+
+
+def _withdraw(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) -> None:
+    condition = judge.book.conditions.get(rule.name, {}).get(incident.pod_uid)
+    alert = condition and condition.alert
+    if alert and (alert.evidence["kind"], alert.evidence["restart_count"]) == (incident.kind, incident.restart_count):
+        judge.close(rule.name, incident.pod_uid, clock_ms, "cleared")
 
 
 def judge_fault(judge: Judge, rule: Rule, fault: GpuFault, clock_ms: int) -> None:

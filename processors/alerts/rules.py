@@ -108,6 +108,7 @@ BUILT_IN = (
     _built_in(
         "gpu_lost", "gpu_reading", "critical", (0, 5), "Drain and reboot the node. If it recurs, replace the GPU."
     ),
+    _built_in("gpu_unreadable", "gpu_reading", "warning", (10, 5), "Check the driver with `nvidia-smi` on the node."),
     _built_in(
         "gpu_ecc_errors",
         "gpu_reading",

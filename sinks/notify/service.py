@@ -1,21 +1,20 @@
 """From Kafka to the receivers: deliver, then commit. Each receiver has its own consumer group, and so its own place."""
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import AsyncGenerator
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from ... import vitals
 from ...clock import now_ms
-from ...errors import UserError
 from ...schemas import Alert, MalformedRecord, UnreadableVersion, decode
 from ...schemas.topics import ALERTS, DEAD_LETTERS, TELEMETRY
 from ...transport.dead_letters import DeadLetterCap, dead_letter, upgrade_needed
 from ...transport.outbox import Outbox, open_outbox
+from ...transport.patience import outlast_kafka
+from ...transport.reading import open_reader
 from ...transport.settings import KafkaSettings
 from .courier import Courier
 from .pulse import Pulse
@@ -32,7 +31,11 @@ _FEEL_PULSE_SECONDS = 2
 async def run_notifier(
     settings: KafkaSettings, receivers: list[Receiver], pulse: Pulse, stop: asyncio.Event, *, max_dead_letters: int
 ) -> None:
-    async with open_outbox(settings, "notify") as outbox, new_session() as session, asyncio.TaskGroup() as tasks:
+    async with (
+        open_outbox(settings, "notify", rereads=True) as outbox,
+        new_session() as session,
+        asyncio.TaskGroup() as tasks,
+    ):
         couriers = [Courier(session, receiver, pulse, now_ms) for receiver in receivers]
         rounds = [_Round(settings, each, pulse, outbox, DeadLetterCap(max_dead_letters)) for each in couriers]
         running = [tasks.create_task(each.run()) for each in rounds]
@@ -41,23 +44,6 @@ async def run_notifier(
         await stop.wait()
         for task in running:
             task.cancel()  # what was not committed is delivered after the next start
-
-
-@contextlib.asynccontextmanager
-async def _reading(settings: KafkaSettings, topic: str, group: str) -> AsyncGenerator[tuple[Any, list[TopicPartition]]]:
-    """Every partition, without joining the group: a slow receiver then causes no rebalance."""
-    consumer: Any = AIOKafkaConsumer(
-        **settings.client_arguments(), group_id=group, enable_auto_commit=False, auto_offset_reset="earliest"
-    )
-    try:
-        await consumer.start()
-        yield consumer, await _partitions_of(settings, topic)
-    except errors.KafkaError as error:
-        cure = "Check the broker and this user's access, and start again: nothing is lost."
-        raise UserError(f"Cannot read {topic} as group {group}: {error!r}", cure) from error
-    finally:
-        with contextlib.suppress(TimeoutError):  # with the broker down it would wait for ever
-            await asyncio.wait_for(consumer.stop(), 2)
 
 
 async def _partitions_of(settings: KafkaSettings, topic: str) -> list[TopicPartition]:
@@ -81,6 +67,8 @@ class _Round:
         self._cap = cap
         self._consumer: Any = None
         self._delivered: dict[TopicPartition, int] = {}
+        self._committed: dict[TopicPartition, int] = {}
+        self._commit_again_ms = 0
 
     @property
     def lag(self) -> int:
@@ -89,22 +77,29 @@ class _Round:
 
     async def run(self) -> None:
         topic, name = self._settings.topic(ALERTS), self._courier.receiver.name
-        async with _reading(self._settings, topic, self._settings.group(f"notify.{name}")) as (consumer, partitions):
-            consumer.assign(partitions)
-            self._consumer = consumer
-            firsts = await consumer.beginning_offsets(partitions)
-            self._delivered = {each: max(firsts[each], await consumer.committed(each) or 0) for each in partitions}
-            # What was delivered is read again, to learn what is still firing.
-            await consumer.seek_to_beginning()
+        # It reads every partition without joining its group, so a slow receiver causes no rebalance.
+        async with open_reader(self._settings, f"notify.{name}") as self._consumer:
+            await outlast_kafka(f"find the place of {name}", self._rewind)
             log.info("Delivering %s to %s", topic, name)
             while True:
                 batch, is_up_to_date = await self._fetch()
                 await self._deliver(batch)
+                await self._commit()
                 if is_up_to_date:
                     if _KAFKA in vitals.troubles:  # this alert cannot come by the topic, where it will be a repeat
                         async for _ in self._courier.deliver(self._pulse.silence()):
                             pass
                     await self._courier.keep_alive()
+
+    async def _rewind(self) -> None:
+        """What was delivered is read again, to learn what is still firing."""
+        partitions = await _partitions_of(self._settings, self._settings.topic(ALERTS))
+        self._consumer.assign(partitions)
+        firsts = await self._consumer.beginning_offsets(partitions)
+        self._delivered = {each: max(firsts[each], await self._consumer.committed(each) or 0) for each in partitions}
+        self._committed = self._delivered.copy()
+        for partition in partitions:
+            self._consumer.seek(partition, firsts[partition])
 
     async def _fetch(self) -> tuple[list[Any], bool]:
         """Up to the topic's end, so that an alert and its resolution are seen together."""
@@ -124,8 +119,6 @@ class _Round:
         return batch, False
 
     async def _deliver(self, batch: list[Any]) -> None:
-        if not batch:
-            return
         readable: list[tuple[Any, Alert]] = []
         for message in batch:
             if isinstance(alert := _alert_in(message), Alert):
@@ -133,16 +126,16 @@ class _Round:
                 self._pulse.recall(alert)
             else:
                 await self._set_aside(message, str(alert))
-        committed = 0
+        taken = 0
         async for settled, refusals in self._courier.deliver([alert for _, alert in readable]):
             for position, reason in refusals.items():
                 await self._set_aside(readable[position][0], reason)
-            if settled > committed and not refusals:
+            if settled > taken and not refusals:
                 self._cap.accepted()
-            await self._commit([message for message, _ in readable[committed:settled]])
-            committed = settled
-        if len(readable) < len(batch):
-            await self._commit(batch)
+            self._settle([message for message, _ in readable[taken:settled]])
+            await self._commit()
+            taken = settled
+        self._settle(batch)
 
     async def _set_aside(self, message: Any, reason: str) -> None:
         place = (message.topic, message.partition, message.offset)
@@ -151,14 +144,20 @@ class _Round:
         await self._outbox.put(DEAD_LETTERS, letter)
         await self._outbox.confirm()
 
-    async def _commit(self, messages: list[Any]) -> None:
-        offsets = {TopicPartition(message.topic, message.partition): message.offset + 1 for message in messages}
-        if not offsets:
+    def _settle(self, messages: list[Any]) -> None:
+        self._delivered |= {TopicPartition(each.topic, each.partition): each.offset + 1 for each in messages}
+
+    async def _commit(self) -> None:
+        """A failure does not hold up delivery: at worst, alerts are delivered again after a restart."""
+        if self._delivered == self._committed or now_ms() < self._commit_again_ms:
             return
-        self._delivered |= offsets
-        with contextlib.suppress(errors.KafkaError, TimeoutError):  # at worst, they are delivered again
+        try:
             async with asyncio.timeout(_KAFKA_SECONDS):
-                await self._consumer.commit(offsets)
+                await self._consumer.commit(self._delivered)
+            self._committed = self._delivered.copy()
+        except (errors.KafkaError, TimeoutError) as error:
+            log.warning("Cannot commit the place of %s: %r; trying again soon", self._courier.receiver.name, error)
+            self._commit_again_ms = now_ms() + _KAFKA_SECONDS * 1000
 
 
 def _alert_in(message: Any) -> Alert | MalformedRecord:
@@ -180,7 +179,9 @@ async def _report_lag(rounds: list[_Round]) -> None:
 
 async def _feel_pulse(settings: KafkaSettings, pulse: Pulse, outbox: Outbox) -> None:
     """The pipeline is alive while the processors' committed offsets move."""
-    async with _reading(settings, settings.topic(TELEMETRY), settings.group("process")) as (consumer, partitions):
+    topic = settings.topic(TELEMETRY)
+    partitions = await outlast_kafka(f"describe {topic}", lambda: _partitions_of(settings, topic))
+    async with open_reader(settings, "process") as consumer:
         before: list[int] | None = None
         while True:
             try:

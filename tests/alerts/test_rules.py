@@ -89,6 +89,7 @@ def test_an_alert_resolves_when_its_subject_goes(ending, expected):
     [
         ("gpu_memory_full", {"memory_used_bytes": 96}, {"memory_used_bytes": 90}, 5, 31),
         ("gpu_lost", {"status": "lost"}, {}, 1, 26),
+        ("gpu_unreadable", {"status": "not_responding"}, {}, 10, 26),
         ("gpu_ecc_errors", {"ecc_uncorrected_errors": 1}, {"ecc_uncorrected_errors": 0}, 1, 26),
         ("gpu_remap_failed", {"row_remap_failed": True}, {"row_remap_failed": False}, 1, 26),
         ("gpu_slowdown", {"throttle_reasons": 0x80}, {"throttle_reasons": 0x5}, 2, 31),
@@ -103,7 +104,7 @@ def test_a_reading_that_comes_and_goes_is_one_alert(rule, bad, good, fires, reso
 
     alerts = alerts_of([trainer(), *map(minute, range(40))])
     assert story(alerts) == [(rule, "firing", fires), (rule, "cleared", resolves)]
-    assert alerts[0].team == ("" if rule == "gpu_unattributed" else "vision")
+    assert alerts[0].team == ("" if rule in ("gpu_unattributed", "gpu_unreadable") else "vision")
 
 
 def test_a_pod_cannot_mute_the_hardware():
