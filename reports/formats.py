@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from .table import Table
+from .table import Figure, Table
 
-_encoder = msgspec.json.Encoder(decimal_format="number")
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda cell: Decimal(cell))  # for a Figure
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -25,6 +25,8 @@ def as_csv(table: Table) -> str:
 
 
 def as_text(cell: Any) -> str:
+    if isinstance(cell, Figure):
+        return cell.shown()
     if isinstance(cell, Decimal):
         return f"{cell:f}"
     return cell if isinstance(cell, str) else _encoder.encode(cell).decode()
@@ -33,4 +35,4 @@ def as_text(cell: Any) -> str:
 def _csv_cell(cell: Any) -> str:
     if isinstance(cell, str) and (cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith(_FORMULA_STARTS)):
         return f"'{cell}"
-    return "" if cell is None else as_text(cell)
+    return "" if cell is None else as_text(Decimal(cell) if isinstance(cell, Figure) else cell)

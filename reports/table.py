@@ -2,7 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
+
+
+class Figure(Decimal):
+    """A number that programs get whole, and people rounded to `places` with its digits grouped."""
+
+    places: int
+
+    def shown(self) -> str:
+        return f"{self:,.{self.places}f}"
+
+
+def figure(value: Decimal, places: int) -> Figure:
+    made = Figure(value)
+    made.places = places
+    return made
 
 
 @dataclass

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from ...clock import SECOND_MS, Clock
+from ...clock import DAY_MS, SECOND_MS, Clock
 from ...schemas.base import BUCKET_MS
 from ...store.base import Store, load_sql
 from .marks import Mark, mark_silence, write_marks
 
 _BUCKETS_PER_QUERY = 960
 _ROWS_PER_QUERY = 400_000
+_GPU_DAYS_PER_QUERY = 10_000
 _CLOSING_GRACE_MS = 15 * SECOND_MS
 _CLOSED_EVERY_MS = 5 * SECOND_MS
 _OPEN_EVERY_MS = 30 * SECOND_MS
@@ -24,6 +25,12 @@ class _BucketSize(msgspec.Struct):
 
 class _Fleet(msgspec.Struct):
     gpus: int
+
+
+class _Day(msgspec.Struct):
+    cluster: str
+    day_ms: int
+    built: int
 
 
 def dirty_buckets(store: Store) -> list[Mark]:
@@ -43,6 +50,21 @@ def rebuild(store: Store, dirty: list[Mark], on_progress: Callable[[int], None] 
             store.execute(load_sql(__package__, "rebuild_ledger"), parameters)
             write_marks(store, (Mark(cluster, bucket.bucket_ms, built=bucket.marks) for bucket in chunk))
             on_progress(len(chunk))
+    if any(bucket.bucket_ms // DAY_MS < bucket.horizon_ms // DAY_MS for bucket in dirty):
+        rebuild_days(store)
+
+
+def rebuild_days(store: Store) -> None:
+    """Sum each finished day that is behind its buckets. Until then, reports read the buckets."""
+    behind = store.rows(load_sql(__package__, "days_behind"), _Day)
+    for cluster, days in itertools.groupby(behind, lambda day: day.cluster):
+        [fleet] = store.rows(load_sql(__package__, "fleet_size"), _Fleet, {"cluster": cluster})
+        while chunk := list(itertools.islice(days, 1 + _GPU_DAYS_PER_QUERY // max(fleet.gpus, 20))):
+            days_ms, built = [day.day_ms for day in chunk], [day.built for day in chunk]
+            store.execute(
+                load_sql(__package__, "rebuild_days"), {"cluster": cluster, "days_ms": days_ms, "built": built}
+            )
+            store.insert("days", msgspec.json.Encoder().encode_lines(chunk))
 
 
 def _chunks(store: Store, dirty: list[Mark]) -> Iterator[list[Mark]]:

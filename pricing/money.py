@@ -1,0 +1,48 @@
+"""Exact amounts, and rounding them so that the parts add up to the whole."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from .amounts import PRICE_PLACES
+
+GPU_US_PER_HOUR = 3_600_000_000
+# An exact amount is an integer, with room for a price's decimals and for a proportion of the result.
+PROPORTION_SCALE = 10**18
+EXACT_PER_UNIT = GPU_US_PER_HOUR * 10**PRICE_PLACES * PROPORTION_SCALE
+_PLACES = dict.fromkeys(("CLP", "ISK", "JPY", "KRW", "VND"), 0) | dict.fromkeys(("BHD", "JOD", "KWD", "OMR", "TND"), 3)
+
+Path = tuple[Any, ...]
+
+
+def minor_places(currency: str) -> int:
+    return _PLACES.get(currency, 2)
+
+
+def exact_cost(gpu_us: int, per_gpu_hour: Decimal | None) -> int:
+    return gpu_us * int((per_gpu_hour or 0) * 10**PRICE_PLACES) * PROPORTION_SCALE
+
+
+def nearest(exact: int, step: int) -> int:
+    """In whole steps, with a half going up."""
+    return (2 * exact + step) // (2 * step)
+
+
+def apportion(total: int, exact: Mapping[Path, int], step: int, level: int = 0) -> dict[Path, int]:
+    """Share `total` steps by largest remainder, a level of the paths at a time.
+
+    So what a path's beginning gets does not depend on how finely it is divided further down.
+    """
+    if len(exact) == 1:
+        return dict.fromkeys(exact, total)
+    branches: dict[Any, dict[Path, int]] = defaultdict(dict)
+    for path, amount in exact.items():
+        branches[path[level]][path] = amount
+    split = {name: divmod(sum(branch.values()), step) for name, branch in branches.items()}
+    odd = total - sum(whole for whole, _ in split.values())
+    shared: dict[Path, int] = {}
+    for rank, name in enumerate(sorted(split, key=lambda name: (-split[name][1], name))):
+        extra = odd // len(split) + (rank < odd % len(split))
+        shared |= apportion(split[name][0] + extra, branches[name], step, level + 1)
+    return shared

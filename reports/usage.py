@@ -1,0 +1,82 @@
+"""The ledger, summed as coarsely as a question allows."""
+
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from ..clock import DAY_MS
+from ..pricing.rules import Rules
+from ..schemas.base import Labels
+from ..store.base import Parameters, Store, load_sql
+from .period import Period
+
+DETAILS = ("workload", "pod", "pod_uid", "node", "gpu_uuid")
+
+
+class Measures(msgspec.Struct, kw_only=True, omit_defaults=True):
+    state: str
+    cluster: str
+    model: str
+    mig_profile: str = ""
+    namespace: str = ""
+    workload: str = ""
+    pod: str = ""
+    pod_uid: str = ""
+    node: str = ""
+    gpu_uuid: str = ""
+    gpu_us: int
+    measured_gpu_us: int = 0
+    busy_gpu_us: int | None = None
+    idle_gpu_us: int = 0
+    energy_millijoules: int | None = None
+    first_ms: int
+    last_ms: int
+
+
+class Usage(Measures, kw_only=True):
+    """GPU time that has one price and one owner, both as they were at `time_ms`."""
+
+    time_ms: int
+    labels: Labels = {}
+    namespace_labels: Labels = {}
+    node_labels: Labels = {}
+
+
+class _Day(msgspec.Struct):
+    day_ms: int
+
+
+def label_keys(rules: Rules, by: Iterable[str]) -> set[str]:
+    return rules.owners.label_keys | {each.removeprefix("label:") for each in by if each.startswith("label:")}
+
+
+def edges_ms(period: Period, rules: Rules, by: Collection[str]) -> list[int]:
+    """Where the period must be cut."""
+    days = {day.from_ms for day in period.days(rules.zone).values()} if "day" in by else set[int]()
+    return sorted({period.from_ms, *days, *(at for at in rules.changes_ms if period.from_ms < at < period.to_ms)})
+
+
+def scope_parameters(period: Period, rules: Rules, by: Collection[str], cluster: str) -> Parameters:
+    return {
+        "from_s": period.from_ms // 1000,
+        "to_s": period.to_ms // 1000,
+        "edges_s": [edge_ms // 1000 for edge_ms in edges_ms(period, rules, by)],
+        "cluster": cluster,
+        "label_keys": sorted(label_keys(rules, by)),
+        "node_label_keys": sorted(rules.prices.node_label_keys) if rules.prices else [],
+    }
+
+
+def read_usage(store: Store, period: Period, rules: Rules, by: Collection[str], cluster: str = "") -> list[Usage]:
+    """Whole UTC days come from the daily sums, and days that are cut or behind from their buckets."""
+    days_ms = set(range(period.from_ms - period.from_ms % DAY_MS, period.to_ms, DAY_MS))
+    cut_ms = {at - at % DAY_MS for at in (*edges_ms(period, rules, by), period.to_ms) if at % DAY_MS}
+    summed = store.rows(load_sql(__package__, "summed_days"), _Day, msgspec.structs.asdict(period))
+    summed_ms = {day.day_ms for day in summed} - cut_ms
+    parameters = {
+        **scope_parameters(period, rules, by, cluster),
+        "details": [detail for detail in DETAILS if detail in by],
+        "summed_days_s": [day_ms // 1000 for day_ms in sorted(summed_ms)],
+        "other_days_s": [day_ms // 1000 for day_ms in sorted(days_ms - summed_ms)],
+    }
+    return store.rows(load_sql(__package__, "usage"), Usage, parameters)

@@ -1,0 +1,25 @@
+-- A GPU with no line left still gets a row, which replaces its old one.
+INSERT INTO ledger_days (cluster, start, gpu, version, lines)
+SELECT
+    {cluster:String}, day, gpu, {built:Array(UInt64)}[indexOf({days_ms:Array(Int64)}, toInt64(day) * 1000)],
+    groupArrayIf(tupleConcat(who, amounts), who.1 != '')
+FROM
+(
+    SELECT
+        toStartOfDay(start) AS day, gpu,
+        (
+            l.state, l.node, l.gpu_model, l.namespace, l.pod, l.pod_uid, l.workload_kind, l.workload,
+            l.labels_id, l.node_labels_id, l.mig_profile
+        ) AS who,
+        (
+            sum(l.gpu_us), sum(l.measured_gpu_us), sum(l.busy_gpu_us),
+            sum(greatest(0, l.measured_gpu_us - ifNull(l.busy_gpu_us, 0))), sum(l.energy_millijoules),
+            min((start - day) * 1000 + l.from_offset_ms), max((start - day) * 1000 + l.to_offset_ms)
+        ) AS amounts
+    FROM ledger_rows FINAL
+    LEFT ARRAY JOIN lines AS l
+    WHERE cluster = {cluster:String}
+        AND toStartOfDay(start) IN (SELECT toDateTime(intDiv(arrayJoin({days_ms:Array(Int64)}), 1000), 'UTC'))
+    GROUP BY day, gpu, who
+)
+GROUP BY day, gpu
