@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import msgspec
 
+from .. import vitals
 from .kube_api import ApiRefused, ApiUnavailable, Expired, KubeApi
 from .kube_objects import KubeObject
 
@@ -18,6 +19,7 @@ Object = TypeVar("Object", bound=KubeObject)
 
 WATCH_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 10
+_TROUBLE = "API server"
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Follower(Generic[Object]):
     on_object: Callable[[Object, bool], Awaitable[None]]  # the object, and whether it was deleted
     on_listed: Callable[[list[tuple[str, str]]], Awaitable[None]]  # (name, UID) of all that exist
     watch_seconds: int = WATCH_SECONDS
+    outages: dict[str, str] = field(default_factory=dict[str, str])  # by path; shared by the followers of a watcher
     in_touch: bool = False
     _version: str = ""
 
@@ -48,6 +51,9 @@ class Follower(Generic[Object]):
                 await self.on_object(listed, False)
         await self.on_listed(existing)
         self._version, self.in_touch = version, True
+        self.outages.pop(self.path, None)
+        if not self.outages:
+            vitals.troubles.pop(_TROUBLE, None)
 
     async def follow_for_ever(self) -> None:
         pause_seconds = 0.5
@@ -61,8 +67,9 @@ class Follower(Generic[Object]):
                 self._version = ""
             # A restarting API server refuses everyone until it has loaded its roles.
             except (ApiUnavailable, ApiRefused) as error:
-                if self.in_touch:
+                if not self.outages:
                     log.warning("%s; trying again", error.cause)
+                vitals.troubles[_TROUBLE] = self.outages[self.path] = error.cause
                 # Only a list proves that the picture is whole again.
                 self._version, self.in_touch = "", False
                 pause_seconds = min(2 * pause_seconds, _LONGEST_PAUSE_SECONDS)

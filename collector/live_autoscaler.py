@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Generator
 from typing import Any
 
-import msgspec
 from msgspec import Struct, field
 
 from ..errors import UserError
@@ -45,18 +44,12 @@ class _ManagedMetadata(kube.Metadata):
     managed_fields: list[_Manager] = []
 
 
-class _PodSpec(_Object):
-    containers: list[kube.ContainerSpec] = []
-    init_containers: list[kube.ContainerSpec] = []
-    resources: kube.Requirements = field(default_factory=kube.Requirements)
-
-
-class _Pod(_Object):
-    spec: _PodSpec = field(default_factory=_PodSpec)
+class _Template(_Object):
+    spec: kube.PodSpec = field(default_factory=kube.PodSpec)
 
 
 class _TargetSpec(_Object):
-    template: _Pod = field(default_factory=_Pod)
+    template: _Template = field(default_factory=_Template)
 
 
 class _Target(_Object):
@@ -145,15 +138,13 @@ async def _read_target(api: KubeApi, scene: Scene, reference: kube.OwnerReferenc
 
 async def _read_pods(api: KubeApi, scene: Scene, owners: Owners, ours: set[Workload]) -> None:
     cluster, namespace = scene.autoscaler.cluster, scene.autoscaler.namespace
-    async for page, _ in api.pages(f"/api/v1/namespaces/{namespace}/pods", {"labelSelector": scene.selector}):
-        for item in page:
-            pod = msgspec.json.decode(item, type=kube.Pod)
-            name, workload = pod.metadata.name, await owners.workload_of(pod.metadata)
-            scene.pods.append(pod_state(cluster, pod, workload, {}, scene.now_ms))
-            scene.pod_level_requests[name] = list(msgspec.json.decode(item, type=_Pod).spec.resources.requests)
-            parents = (Workload(owner.kind, owner.name) for owner in pod.metadata.owner_references)
-            if ours.isdisjoint((workload, evident_workload(pod.metadata), *parents)):
-                scene.strangers.add(name)
+    path = f"/api/v1/namespaces/{namespace}/pods"
+    for pod in await api.list_all(path, kube.Pod, {"labelSelector": scene.selector}):
+        workload = await owners.workload_of(pod.metadata)
+        scene.pods.append(pod_state(cluster, pod, workload, {}, scene.now_ms))
+        parents = (Workload(owner.kind, owner.name) for owner in pod.metadata.owner_references)
+        if ours.isdisjoint((workload, evident_workload(pod.metadata), *parents)):
+            scene.strangers.add(pod.metadata.name)
 
 
 async def _read_events(api: KubeApi, scene: Scene) -> None:

@@ -54,6 +54,9 @@ class Watcher:
     async def run(self, stop: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as tasks:
             followers = [*self._followers, *([self._autoscaler_follower] if self._autoscaler_follower.in_touch else [])]
+            outages: dict[str, str] = {}
+            for follower in followers:
+                follower.outages = outages
             following = [tasks.create_task(follower.follow_for_ever()) for follower in followers]
             await self._beat(stop)
             for task in following:

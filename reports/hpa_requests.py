@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..schemas import PodState
 from ..schemas.autoscaler_scene import Scene
 from ..schemas.autoscalers import AutoscalerMetric
-from ..schemas.objects import Container
+from ..schemas.objects import Container, Resources
 from .hpa_findings import Finding, Patch, counted, patch_metric, some_of
 
 RESOURCES = ("cpu", "memory")
@@ -20,7 +20,7 @@ def missing_requests(scene: Scene) -> Iterator[Finding]:
         lacking = [
             (pod, container)
             for pod in scene.pods
-            if metric.container or metric.name not in scene.pod_level_requests.get(pod.name, ())
+            if metric.container or _amount(pod.pod_requests or Resources(), metric.name) is None
             for container in _measured(pod, metric)
             if _request(container, metric.name) is None
         ]
@@ -60,10 +60,14 @@ def _measured(pod: PodState, metric: AutoscalerMetric) -> list[Container]:
 
 
 def _request(container: Container, resource: str) -> float | None:
+    return _amount(container.requests, resource)
+
+
+def _amount(requests: Resources, resource: str) -> float | None:
     """In cores or bytes."""
     if resource == "memory":
-        return container.requests.memory_bytes
-    return None if container.requests.cpu_millicores is None else container.requests.cpu_millicores / 1000
+        return requests.memory_bytes
+    return None if requests.cpu_millicores is None else requests.cpu_millicores / 1000
 
 
 def _finding(scene: Scene, index: int, lacking: list[tuple[PodState, Container]]) -> Finding:

@@ -10,7 +10,7 @@ from ..store.base import Store, load_sql
 from .hpa import explain
 from .hpa_findings import Explanation
 
-_FROM_STORE = "From the store: other workloads' pods, pod-level requests and the metrics APIs were not checked."
+_FROM_STORE = "From the store: other workloads' pods and the metrics APIs were not checked."
 
 
 class _Stored(msgspec.Struct):

@@ -17,7 +17,6 @@ class Scene(Struct, kw_only=True):
     replica_writers: list[str] = []  # the field managers of the target's `replicas`, except the controller
     pods: list[PodState] = []  # all that the selector matches
     strangers: set[str] = set()  # those of them that belong to another workload, by name
-    pod_level_requests: dict[str, list[str]] = {}  # pod, to the resources that it requests as a whole
     usage: dict[str, dict[str, dict[str, float]]] = {}  # pod, container, resource; in cores and bytes
     broken_apis: dict[str, str] = {}  # a metrics API's group, to why it does not answer
     rivals: list[str] = []  # other autoscalers with the same target
