@@ -78,7 +78,9 @@ class Follower(Generic[Object]):
     async def _watch(self) -> None:
         async with contextlib.aclosing(self.api.watch(self.path, self._version, self.watch_seconds)) as events:
             async for event in events:
-                changed = msgspec.json.decode(event.object, type=self.object_type)
-                if event.type != "BOOKMARK":
+                if event.type == "BOOKMARK":  # a blank object, with nulls where a real one has lists
+                    changed = msgspec.json.decode(event.object, type=KubeObject)
+                else:
+                    changed = msgspec.json.decode(event.object, type=self.object_type)
                     await self.on_object(changed, event.type == "DELETED")
                 self._version = changed.metadata.resource_version
