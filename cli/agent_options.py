@@ -1,4 +1,4 @@
-"""How the GPU side of the node agent is set up, for `collect` and `run` alike."""
+"""How the GPU side of the node agent is set up, for `collect`, `run` and `doctor` alike."""
 
 import logging
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from .options import option
 
 if TYPE_CHECKING:
     from ..collector.agent import Agent
+    from ..collector.gpu_source import GpuSource
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +27,33 @@ class AgentOptions:
     pod_logs: Annotated[Path, option("--pod-logs", "Its folders' names give pod UIDs.", metavar="DIR")] = Path(
         "/var/log/pods"
     )
+    dcgm_exporter: Annotated[
+        str | None, option("--dcgm-exporter", "Take readings from this node's exporter, not NVML.", metavar="URL")
+    ] = None
 
-    def agent(self, host: HostOptions, *, needs_kubelet: bool) -> "Agent":
-        """Raises `NoDriver`, or `KubeletUnavailable` if a socket that is needed or was named is not there."""
+    @property
+    def socket(self) -> Path:
+        return self.kubelet_socket or _DEFAULT_SOCKET
+
+    def gpus(self, host: HostOptions, *, wait: bool = False) -> "GpuSource":
+        """Raises `NoDriver` or `ExporterUnavailable`, unless told to wait for them."""
+        if self.dcgm_exporter:
+            from ..collector.exporter_gpus import ExporterGpus
+
+            return ExporterGpus(self.dcgm_exporter, host.proc, wait_for_exporter=wait)
+        from ..collector.nvml_gpus import NvmlGpus
+
+        return NvmlGpus(host.proc, wait_for_driver=wait)
+
+    def agent(self, host: HostOptions, *, needs_kubelet: bool, wait_for_driver: bool = False) -> "Agent":
+        """Raises as `gpus` does, or `KubeletUnavailable` if a socket that is needed or was named is not there."""
         from ..collector.agent import Agent, AgentSettings
-        from ..collector.gpu_readings import NvmlGpus
         from ..collector.kubelet import Kubelet, KubeletUnavailable
 
-        gpus = NvmlGpus()
-        log.info("GPUs: %d, through NVML (driver %s)", len(gpus.identities), gpus.driver_version)
-        kubelet = Kubelet(self.kubelet_socket or _DEFAULT_SOCKET)
+        gpus = self.gpus(host, wait=wait_for_driver)
+        source = "dcgm-exporter" if self.dcgm_exporter else "NVML"
+        log.info("GPUs: %d, through %s (driver %s)", len(gpus.identities), source, gpus.driver_version or "unknown")
+        kubelet = Kubelet(self.socket)
         try:
             kubelet.check_socket()
             log.info("Holders: from the kubelet at %s", kubelet.socket)
@@ -44,9 +62,6 @@ class AgentOptions:
                 raise
             log.info("Holders: none, so GPU time is unobserved. %s", error.cause)
             kubelet = None
-        return Agent(
-            AgentSettings(host.cluster, host.node_name, round(self.interval * 1000), self.pod_logs),
-            gpus,
-            kubelet,
-            now_ms,
-        )
+        interval_ms = round(self.interval * 1000)
+        settings = AgentSettings(host.cluster, host.node_name, interval_ms, self.pod_logs, host.proc, host.kernel_log)
+        return Agent(settings, gpus, kubelet, now_ms)

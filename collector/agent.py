@@ -1,4 +1,4 @@
-"""The node agent: the kubelet every second, a sample every interval."""
+"""The node agent: the kubelet and the XIDs every second, a sample every interval."""
 
 import asyncio
 import logging
@@ -7,13 +7,15 @@ from pathlib import Path
 
 from ..clock import SECOND_MS, Clock
 from ..schemas import NodeSample
-from .device_ids import resolve
-from .gpu_readings import NvmlGpus
-from .holdings import Observation, Timeline, apportion
+from .allocations import Allocations
+from .faults import FaultWatch
+from .gpu_source import GpuSource
+from .holdings import Observation, Timeline
 from .intervals import interval_end
 from .kubelet import Kubelet, KubeletUnavailable
 from .pod_folders import PodFolders
 from .publishing import Publish, pause
+from .sampler import name_processes, node_sample
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +30,22 @@ class AgentSettings:
     node: str
     interval_ms: int
     pod_logs: Path
+    proc: Path
+    kernel_log: Path
 
 
 class Agent:
-    def __init__(self, settings: AgentSettings, gpus: NvmlGpus, kubelet: Kubelet | None, clock: Clock) -> None:
+    def __init__(self, settings: AgentSettings, gpus: GpuSource, kubelet: Kubelet | None, clock: Clock) -> None:
         """With no kubelet, readings flow and all time is unobserved."""
         self._settings = settings
         self._gpus = gpus
-        self._kubelet = kubelet
         self._clock = clock
         self._timeline = Timeline(_TRUST_MS)
         self._folders = PodFolders(settings.pod_logs)
+        self._allocations = Allocations(kubelet, gpus, self._folders, settings.proc) if kubelet else None
+        self._faults = FaultWatch(settings.cluster, settings.node, settings.kernel_log)
         self._kubelet_failing = False
+        self._doubt = ""
 
     async def run(self, publish: Publish, stop: asyncio.Event) -> None:
         await self._poll_kubelet()
@@ -53,19 +59,22 @@ class Agent:
             await self._poll_kubelet()
 
     async def _poll_kubelet(self) -> None:
-        if self._kubelet is None:
+        if self._allocations is None:
+            self._folders.scan()
             return self._timeline.observe(self._clock(), Observation((), "no_kubelet"))
         try:
-            assignments = await asyncio.to_thread(self._kubelet.assignments)
+            observation = await asyncio.to_thread(self._allocations.observe, self._clock())
         except KubeletUnavailable as error:
             self._timeline.fail(self._clock(), error.reason)
             if not self._kubelet_failing:
                 log.warning("%s Until it answers, GPU time is unobserved.", error)
             self._kubelet_failing = True
             return
-        self._kubelet_failing = False
-        uids = self._folders.uids({(assignment.namespace, assignment.pod) for assignment in assignments})
-        self._timeline.observe(self._clock(), resolve(assignments, self._gpus.identities, uids))
+        if observation.doubt not in ("", self._doubt):
+            log.warning("Some GPU time is unobserved (%s). `gpuledger doctor` says why.", observation.doubt)
+        self._kubelet_failing, self._doubt = False, observation.doubt
+        self._timeline.observe(self._clock(), observation)
+        self._faults.note_holders(observation)
 
     async def _sample_for_ever(self, publish: Publish, stop: asyncio.Event) -> None:
         start_ms = self._clock()
@@ -73,28 +82,25 @@ class Agent:
             end_ms = interval_end(start_ms, self._settings.interval_ms)
             while not stop.is_set() and (left_ms := end_ms - self._clock()) > 0:
                 await pause(stop, min(left_ms, _POLL_MS) / 1000)
-                await asyncio.to_thread(self._gpus.glance)
+                xids = await asyncio.to_thread(self._gpus.glance, end_ms - self._clock())
+                if faults := self._faults.new_faults(xids, self._gpus.identities, self._clock()):
+                    await publish(faults)
             now_ms = self._clock()
             end_ms = min(end_ms, now_ms)
             if end_ms <= start_ms:
                 return  # stopped while the clock stood before the last sample's end
             sample = await self._sample(start_ms, end_ms, read_over_ms=now_ms - start_ms)
-            await publish([sample])
+            # With no driver yet, an empty sample would tell the ledger that the node's GPUs have left it.
+            if sample.gpus or sample.driver_version:
+                await publish([sample])
             # After a stall or a jump of the clock, the time in between is left unobserved.
             start_ms = end_ms if now_ms - end_ms <= _MAX_LATE_MS else now_ms
 
     async def _sample(self, start_ms: int, end_ms: int, read_over_ms: int) -> NodeSample:
         spans = self._timeline.cut(start_ms, end_ms)
-        gpus = await asyncio.to_thread(self._gpus.read, read_over_ms)
-        for gpu in gpus:
-            if read_over_ms - (end_ms - start_ms) > _MAX_LATE_MS:
-                gpu.energy_millijoules = None  # it would include the time after the interval
-            apportion(gpu, spans)
-        return NodeSample(
-            cluster=self._settings.cluster,
-            node=self._settings.node,
-            start_ms=start_ms,
-            duration_ms=end_ms - start_ms,
-            driver_version=self._gpus.driver_version,
-            gpus=gpus,
-        )
+        readings = name_processes(await asyncio.to_thread(self._gpus.read, read_over_ms), self._folders)
+        self._faults.note_processes(readings)
+        if read_over_ms - (end_ms - start_ms) > _MAX_LATE_MS:
+            for reading in readings:
+                reading.gpu.energy_millijoules = None  # it would include the time after the interval
+        return node_sample(self._settings.cluster, self._settings.node, self._gpus.driver_version, spans, readings)

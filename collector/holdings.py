@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ..schemas import GpuSample, Share
-from ..schemas.samples import Gap
+from ..schemas.samples import AWAITS_ANNOTATIONS, Gap, Ticket
 
 
 class Holder(NamedTuple):
@@ -17,6 +17,19 @@ class Holder(NamedTuple):
     device_id: str
     fraction: Fraction | int = 1
     mig_profile: str = ""
+    mig_instance_id: int | None = None
+
+
+class Token(NamedTuple):
+    """A device that a sharing layer took from the kubelet. It does not say who has how much of which GPU."""
+
+    layer: str
+    namespace: str
+    pod: str
+    pod_uid: str
+    container: str
+    device_id: str
+    gpu_uuid: str = ""
 
 
 class Observation(NamedTuple):
@@ -24,6 +37,7 @@ class Observation(NamedTuple):
 
     holders: tuple[Holder, ...] = ()
     doubt: str = ""
+    tokens: tuple[Token, ...] = ()
 
 
 class Span(NamedTuple):
@@ -116,8 +130,24 @@ def _claims(gpu_uuid: str, span: Span) -> Iterator[tuple[Holder | str, int]]:
         gpu_us = whole_us * so_far // scale - given_us
         given_us += gpu_us
         yield holder, gpu_us
-    if span.observation.doubt and given_us < whole_us:
-        yield span.observation.doubt, whole_us - given_us
+    may_be_shared = any(token.gpu_uuid in ("", gpu_uuid) for token in span.observation.tokens)
+    doubt = span.observation.doubt or (AWAITS_ANNOTATIONS if may_be_shared else "")
+    if doubt and given_us < whole_us:
+        yield doubt, whole_us - given_us
+
+
+def tickets(spans: list[Span]) -> list[Ticket]:
+    """One for each unbroken stretch in which a token was out."""
+    found: list[Ticket] = []
+    running: dict[Token, Ticket] = {}
+    for span in spans:
+        running = {token: running[token] for token in span.observation.tokens if token in running}
+        for token in span.observation.tokens:
+            if token not in running:
+                running[token] = Ticket(**token._asdict(), offset_ms=span.from_ms - spans[0].from_ms, duration_ms=0)
+                found.append(running[token])
+            running[token].duration_ms += span.to_ms - span.from_ms
+    return found
 
 
 def _new_share(holder: Holder, offset_ms: int) -> Share:
@@ -128,6 +158,7 @@ def _new_share(holder: Holder, offset_ms: int) -> Share:
         container=holder.container,
         device_id=holder.device_id,
         mig_profile=holder.mig_profile,
+        mig_instance_id=holder.mig_instance_id,
         offset_ms=offset_ms,
         duration_ms=0,
         gpu_us=0,

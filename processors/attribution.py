@@ -2,12 +2,26 @@
 
 from ..schemas import NodeSample
 from .pods import PodBook
+from .sharing import redeem_tickets
 
 
 def attribute(sample: NodeSample, pods: PodBook) -> None:
     """Fill in each share's owner, in place, as it was when the share began."""
+    _name_users(sample, pods)
+    if sample.tickets:
+        redeem_tickets(sample, pods)
     for gpu in sample.gpus:
         for share in gpu.shares:
             time_ms = sample.start_ms + share.offset_ms
             pod = pods.find(share.namespace, share.pod, share.pod_uid, time_ms)
             share.owner = pod.owner_at(time_ms) if pod else None
+
+
+def _name_users(sample: NodeSample, pods: PodBook) -> None:
+    """A node may know a process's pod and container by their IDs alone."""
+    for gpu in sample.gpus:
+        for share in gpu.shares:
+            if share.kind != "held" and (pod := pods.by_uid.get(share.pod_uid)):
+                share.namespace, share.pod = pod.state.namespace, pod.state.name
+                names = (each.name for each in pod.state.containers if each.container_id == share.container_id)
+                share.container = share.container or (next(names, "") if share.container_id else "")

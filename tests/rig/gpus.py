@@ -11,6 +11,7 @@ from .tools import cached, program, run
 
 _SOURCE = Path(__file__).with_name("nvml_stand_in.c")
 GIB = 2**30
+WHOLE_GPU = 2**32 - 1  # in place of a MIG instance
 
 
 def gpu_uuid(number):
@@ -30,12 +31,42 @@ def h100(index, **changes):
         **{"celsius0": 55, "field82": 61, "mhz1": 1980, "mhz2": 2619, "throttle": 4},
         **{"pcie_kib0": 1000, "pcie_kib1": 2000, "pcie_replays": 5, "field138": counter(5000), "field139": counter(0)},
         **{"ecc0": 7, "ecc1": 0, "remapped": "2 1 1 0", "gpm1": 70, "gpm2": 64, "gpm5": 33, "gpm10": 21},
+        **{"max_mhz1": 1980, "max_mhz2": 2619, "limit_range": "200000 700000"},
         **changes,
     }
 
 
+def a100(index, **changes):
+    """It has no performance monitor."""
+    no_monitor = dict.fromkeys(("gpm1", "gpm2", "gpm5", "gpm10"))
+    return h100(index, **{"name": "NVIDIA A100-SXM4-40GB", **no_monitor, **changes})
+
+
+def mig_uuid(instance_id):
+    return f"MIG-00000000-0000-5000-8000-{instance_id:012x}"
+
+
+def mig(*slices):
+    """The changes that put a card in MIG mode. Each slice is (GPU instance, profile, more keys); slot 0 stays empty."""
+    keys = {"mig": "1 1", "mig_slots": 7, "util": None, "encoder": None, "decoder": None}
+    for slot, (instance_id, profile, more) in enumerate(slices, 1):
+        own = {"uuid": mig_uuid(instance_id), "name": f"NVIDIA A100 MIG {profile}", "gi": instance_id, "ci": 0}
+        own |= {"slices": profile[0], "memory": f"{5 * GIB} 0 {GIB}", **more}
+        keys |= {f"s{slot}.{key}": value for key, value in own.items()}
+    return keys
+
+
+def running(*processes):
+    """The changes that put processes on a GPU. Each is (PID, bytes, percent)."""
+    return {
+        "processes": " ".join(f"{pid}:{size}:{WHOLE_GPU}" for pid, size, _ in processes),
+        "loads": " ".join(f"{pid}:{load}:0" for pid, _, load in processes if load),
+    }
+
+
 def _build(folder):
-    run(program("gcc", "gcc"), "-shared", "-fPIC", "-O1", "-o", folder / "libnvidia-ml.so.1", _SOURCE)
+    name = "libnvidia-ml.so.1"
+    run(program("gcc", "gcc"), "-shared", "-fPIC", "-O1", f"-Wl,-soname,{name}", "-o", folder / name, _SOURCE)
 
 
 class StandInGpus:
@@ -45,6 +76,10 @@ class StandInGpus:
         self.library_folder = cached(f"nvml-{hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:12]}", _build)
         self.state_file = folder / "nvml-state"
         self.env = {"LD_LIBRARY_PATH": str(self.library_folder), "NVML_STAND_IN": str(self.state_file)}
+
+    @property
+    def is_open(self):
+        return self.state_file.with_suffix(".open").exists()
 
     def set(self, *gpus, driver="575.57.08"):
         lines = [f"driver {driver}", f"count {len(gpus)}"]

@@ -7,12 +7,18 @@ import grpc
 from gpuledger.collector.kubelet import message_classes
 
 
-def list_reply(*holdings):
+def list_reply(*holdings, resource="nvidia.com/gpu"):
     """Each holding is (namespace, pod, container, device ID)."""
     reply = message_classes()["v1.ListPodResourcesResponse"]()
     for namespace, pod, container, device_id in holdings:
         devices = reply.pod_resources.add(namespace=namespace, name=pod).containers.add(name=container).devices
-        devices.add(resource_name="nvidia.com/gpu", device_ids=[device_id])
+        devices.add(resource_name=resource, device_ids=[device_id])
+    return reply.SerializeToString()
+
+
+def allocatable_reply(device_ids, resource="nvidia.com/gpu"):
+    reply = message_classes()["v1.AllocatableResourcesResponse"]()
+    reply.devices.add(resource_name=resource, device_ids=device_ids)
     return reply.SerializeToString()
 
 
