@@ -80,7 +80,7 @@ class Agent:
         start_ms = self._clock()
         while not stop.is_set():
             end_ms = interval_end(start_ms, self._settings.interval_ms)
-            while not stop.is_set() and (left_ms := end_ms - self._clock()) > 0:
+            while not stop.is_set() and 0 < (left_ms := end_ms - self._clock()) <= end_ms - start_ms:
                 await pause(stop, min(left_ms, _POLL_MS) / 1000)
                 xids = await asyncio.to_thread(self._gpus.glance, end_ms - self._clock())
                 if faults := self._faults.new_faults(xids, self._gpus.identities, self._clock()):
@@ -88,7 +88,11 @@ class Agent:
             now_ms = self._clock()
             end_ms = min(end_ms, now_ms)
             if end_ms <= start_ms:
-                return  # stopped while the clock stood before the last sample's end
+                # The clock went back: what is known of holders and counters belongs to another time.
+                self._timeline = Timeline(_TRUST_MS)
+                await asyncio.to_thread(self._gpus.read, self._settings.interval_ms)
+                start_ms = self._clock()
+                continue
             sample = await self._sample(start_ms, end_ms, read_over_ms=now_ms - start_ms)
             # With no driver yet, an empty sample would tell the ledger that the node's GPUs have left it.
             if sample.gpus or sample.driver_version:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..clock import MINUTE_MS
 from ..schemas import GpuSample
 from ..schemas.faults import AffectedPod, GpuFault
 from .gpu_source import Reading, XidReport
@@ -44,7 +45,8 @@ class FaultWatch:
         return [self._fault(report, now_ms) for report in self._sieve.new_among(logged + reports, now_ms)]
 
     def _fault(self, report: XidReport, now_ms: int) -> GpuFault:
-        self._last_ms = max(now_ms, self._last_ms + 1)  # the time is part of a fault's identity
+        # The time is a fault's identity. It follows a clock that was set back, though.
+        self._last_ms = self._last_ms + 1 if 0 <= self._last_ms - now_ms < MINUTE_MS else now_ms
         severity, meaning = grade(report.xid, report.message)
         return GpuFault(
             cluster=self._cluster,

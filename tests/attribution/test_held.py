@@ -153,6 +153,19 @@ def test_time_held_is_right_to_the_second(node):
     assert (share.pod, share.offset_ms, share.duration_ms, share.gpu_us) == ("brief", 3000, 4000, 4_000_000)
 
 
+def test_a_clock_that_goes_back_starts_a_new_interval(node):
+    node.gpus.set(h100(0))
+    node.hold(trainer="nvidia0")
+
+    def set_back(second):
+        if second == 3:
+            node.now_ms -= 3_600_000
+
+    sample = node.sample(set_back)
+    assert (sample.start_ms, sample.duration_ms) == (START_MS - 3_597_000, 7000)
+    assert held(sample) == {("trainer", 0): 6_000_000}
+
+
 def test_a_reply_of_five_megabytes_is_accepted(node):
     node.gpus.set(h100(0))
     node.hold(trainer="nvidia0")
