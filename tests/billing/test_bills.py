@@ -1,0 +1,197 @@
+"""Records through the real pipeline, and bills from the real commands."""
+
+import csv
+import io
+import json
+import re
+import shutil
+from decimal import Decimal
+from fractions import Fraction
+
+import pytest
+from typer.testing import CliRunner
+
+from gpuledger.cli.main import app
+from gpuledger.clock import HOUR_MS
+from gpuledger.collector.owners import Workload
+from gpuledger.errors import UserError
+from gpuledger.schemas import NodeSample
+from gpuledger.simulator.playback import play
+from gpuledger.simulator.scenario import GIB, Scenario, SimNode, SimPod
+from gpuledger.sinks.clickhouse import ledger
+from rig.queries import load, rows
+from rig.tools import cached, conda, run
+
+START_MS = 1_762_128_000_000  # 2025-11-03T00:00Z
+H100 = "NVIDIA H100 80GB HBM3"
+MONTH = ("--month", "2025-11")
+
+
+def node(gpus, name="n", model=H100, **more):
+    return SimNode(name, model, [f"GPU-{name}-{index}" for index in range(gpus)], START_MS, **more)
+
+
+def pod(name, gpus, hours, team="a", fraction=1):
+    uuids = [f"GPU-n-{index}" for index in gpus]
+    end_ms = START_MS + int(hours * HOUR_MS)
+    labels = {"team": team} if team else {}
+    return SimPod("ns", name, name, Workload("Job", name), "n", uuids, START_MS, START_MS, end_ms, fraction, labels)
+
+
+def records(hours, nodes, pods, busy=lambda name, hour: None):
+    scenario = Scenario("c", "simulated", START_MS, START_MS + hours * HOUR_MS, nodes, pods)
+    played = [record for _, record in play(scenario)]
+    for sample in (record for record in played if isinstance(record, NodeSample)):
+        for share in (share for gpu in sample.gpus for share in gpu.shares):
+            if (percent := busy(share.pod, (sample.start_ms - START_MS) / HOUR_MS)) is not None:
+                share.busy_gpu_us, share.memory_used_bytes = share.gpu_us * percent // 100, 4 * GIB
+    return played
+
+
+@pytest.fixture
+def ask(store, clickhouse_url, tmp_path):
+    def ask(*arguments, prices="h100,3.00", output="json"):
+        (tmp_path / "prices.csv").write_text(f"model,price_per_gpu_hour,from,node_label\n{prices}\n")
+        options = ["--clickhouse", clickhouse_url, *(["--prices", str(tmp_path / "prices.csv")] if prices else [])]
+        options += ["--format", output] if output else []
+        result = CliRunner().invoke(app, [*arguments, *options])
+        ask.stdout, ask.stderr = result.stdout, result.stderr
+        if result.exception:
+            raise result.exception
+        return json.loads(result.stdout, parse_float=Decimal) if output == "json" else result.stdout
+
+    return ask
+
+
+def pick(lines, *columns):
+    return [tuple(line[column] for column in columns) for line in lines]
+
+
+def test_eight_gpus_for_an_hour(store, ask):
+    load(store, records(1, [node(8)], [pod("p", range(8), 1)]))
+    assert pick(ask("chargeback"), "state", "gpu_hours", "cost", "idle_cost") == [("held", 8, 24, None)]
+
+
+def test_used_and_idle_cost(store, ask):
+    load(store, records(10, [node(1)], [pod("p", [0], 10)], lambda *_: 20))
+    assert pick(ask("chargeback", prices="h100,2.00"), "cost", "used_cost", "idle_cost") == [(20, 4, 16)]
+
+
+def test_a_card_split_in_ten(store, ask):
+    load(store, records(1, [node(1)], [pod(name, [0], 1, team, Fraction(1, 10)) for name, team in ("pa", ("q", ""))]))
+    assert pick(ask("chargeback", prices=""), "state", "gpu_hours") == [
+        ("held", Decimal("0.2")),
+        ("unheld", Decimal("0.8")),
+    ]
+    spread = pick(ask("chargeback", "--by", "team", "--spread-unheld"), "state", "total_cost")
+    assert spread == [("held", Decimal("1.5")), ("ownerless", Decimal("1.5")), ("unheld", 0)]
+
+
+def test_a_cluster_with_no_gpus_costs_nothing(store, ask):
+    assert ask("chargeback") == ask("waste") == []
+    load(store, records(1, [node(0)], []))
+    assert ask("chargeback") == []
+    assert re.search(r"capacity .* 0\.00\s*\n", ask("chargeback", output="table"))
+
+
+def test_unpriced_time_and_ambiguous_names_fail_and_sql_gives_the_same_money(store, ask):
+    load(store, records(2, [node(1), node(2, "m", "NVIDIA H100 NVL", labels={"type": "spot"})], []))
+    with pytest.raises(UserError, match=r"NVIDIA H100 NVL in cluster c: 4\.000 GPU-hours"):
+        ask("chargeback", prices="h100 80gb,3")
+    with pytest.raises(UserError, match=r"'h100' on line 2 .* ambiguous"):
+        ask("load-prices", output="")
+    ask("load-prices", prices="h100,3\nh100,5,2025-11-03T01:00\nh100 nvl,2\nh100 nvl,0.5,,type=spot", output="")
+    assert pick(ask("chargeback", prices=""), "cost") == rows(store, "SELECT sum(cost) FROM ledger_costs") == [(10,)]
+
+
+def test_a_day_reads_the_same_from_its_sum_and_when_that_is_behind(store, ask, monkeypatch):
+    played = records(25, [node(2)], [pod("p", [0], 25)], lambda *_: 30)
+    late = next(record for record in played if isinstance(record, NodeSample) and record.start_ms > START_MS)
+    load(store, [record for record in played if record is not late])
+    assert rows(store, "SELECT count() FROM ledger_days") == [(2,)]
+    assert pick(ask("chargeback"), "cost") == [(Decimal("74.25"),), (Decimal("74.25"),), (Decimal("1.5"),)]
+    with monkeypatch.context() as crash:
+        crash.setattr(ledger, "rebuild_days", lambda _: None)
+        load(store, [late])
+    from_buckets = ask("chargeback")
+    assert pick(from_buckets, "cost") == [(75,), (75,)]
+    ledger.rebuild_days(store)
+    store.execute("DELETE FROM ledger_rows WHERE start < '2025-11-04'")
+    assert ask("chargeback") == from_buckets
+
+
+def test_a_closed_month_stays_and_late_data_is_a_correction(store, ask):
+    played = records(10, [node(2)], [pod("p", [0], 10), pod("q", [1], 2.5, "b")])
+    lost = [r for r in played if isinstance(r, NodeSample) and 2 <= (r.start_ms - START_MS) / HOUR_MS < 3]
+    load(store, [record for record in played if record not in lost])
+    estimated = pick(ask("chargeback", "--by", "team", "--estimate-gaps"), "state", "team", "gpu_hours")
+    assert {("estimated", "a", 1), ("estimated", "b", Decimal("0.5")), ("unobserved", "", Decimal("0.5"))} < {
+        *estimated
+    }
+    with pytest.raises(UserError, match=r"90\.00% of 2025-11 was observed"):
+        ask("close", *MONTH)
+    assert pick(json.loads(ask.stdout), "node", "day", "unobserved_gpu_hours") == [("n", "2025-11-03", 2)]
+    ask("close", *MONTH, "--override", "agent outage")
+    statement = ask("chargeback", *MONTH, "--by", "team", output="table")
+    assert "agent outage" in statement
+    with pytest.raises(UserError, match="closed already"):
+        ask("close", *MONTH)
+
+    load(store, lost)
+    assert ask("chargeback", *MONTH, "--by", "team", prices="h100,99", output="table") == statement
+    assert "--corrections" in ask.stderr
+    corrections = pick(ask("chargeback", *MONTH, "--by", "team", "--corrections"), "state", "team", "cost")
+    assert corrections == [("held", "a", 3), ("held", "b", 1.5), ("unheld", "", 1.5), ("unobserved", "", -6)]
+
+    store.execute("TRUNCATE TABLE sample_rows")
+    disputed = pick(ask("dispute", "b", *MONTH), "pod", "gpu_uuid", "from", "to", "cost")
+    assert disputed == [("q", "GPU-n-1", "2025-11-03T00:00:00Z", "2025-11-03T02:30:00Z", 7.5)]
+    store.execute(
+        "ALTER TABLE closed_month_rows UPDATE statement = concat(statement, ' ') WHERE 1 SETTINGS mutations_sync=1"
+    )
+    with pytest.raises(UserError, match="checksum"):
+        ask("chargeback", *MONTH)
+
+
+def test_waste_ranks_by_cost_and_unknown_use_is_not_idle(store, ask):
+    def busy(name, hour):
+        return {"stopped": 90 if hour < 7 else 0, "small": 10, "busy": 90, "unknown": None}[name]
+
+    names = ("stopped", "small", "busy", "unknown")
+    load(store, records(10, [node(4)], [pod(name, [gpu], 10) for gpu, name in enumerate(names)], busy))
+    assert pick(ask("waste"), "workload", "finding", "idle_since", "wasted_cost") == [
+        ("Job/small", "fits MIG 1g.10gb", None, Decimal("25.71")),
+        ("Job/stopped", "idle", "2025-11-03T07:00:00Z", 9),
+    ]
+    assert ask("waste", "--team", "b") == []
+
+
+def test_focus_validates_and_agrees_with_the_statement(store, ask, tmp_path):
+    load(store, records(26, [node(3)], [pod("p", [0], 25.1234), pod("q", [1], 7.77, "=<b>x")], lambda *_: 50))
+    options = ("chargeback", *MONTH, "--spread-unheld", "--timezone", "America/New_York")
+    export, page = (ask(*options, prices="h100,2.377", output=output) for output in ("focus", "html"))
+    statement = ask(*options, "--by", "team", prices="h100,2.377")
+    exported = list(csv.DictReader(io.StringIO(export)))
+    assert (
+        sum(Decimal(row["BilledCost"]) for row in exported)
+        == sum(line["cost"] for line in statement)
+        == Decimal("185.41")
+    )
+    of_a = sum(Decimal(row["BilledCost"]) for row in exported if row["SubAccountId"] == "a")
+    assert of_a == statement[0]["total_cost"] and f"<dd>{of_a}<" in page
+    assert all(Decimal(r["ListCost"]) == Decimal(r["ListUnitPrice"]) * Decimal(r["PricingQuantity"]) for r in exported)
+    assert "<b>" not in page and "'=<b>x" in export
+
+    def install(folder):
+        run(conda("python-3.12", "python=3.12") / "python", "-m", "venv", folder)
+        run(folder / "bin/pip", "install", "--no-compile", "focus-validator==2.2.1", "pyarrow<22")
+
+    validator = cached("focus-validator-2.2.1", install)
+    [rules] = validator.glob("lib/python3.12/site-packages/focus_validator/rules")
+    shutil.copytree(rules, tmp_path / "focus_validator/rules")  # it looks for them in the working directory
+    (tmp_path / "focus.csv").write_text(export)
+    arguments = ("--block-download", "--validate-version", "1.2", "--data-file", "focus.csv")
+    said = run(validator / "bin/focus-validator", *arguments, cwd=tmp_path).stdout
+    failures = "\n".join(line for line in said.splitlines() if "FAIL" in line)
+    assert re.search(r"Total: \d+ \| Pass: \d{3} \| Fail: 1 ", said), failures or said[-3000:]
+    assert "InvoiceId-C-005-C" in failures
