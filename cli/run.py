@@ -7,6 +7,7 @@ from ..clock import now_ms
 from ..errors import UserError
 from .agent_options import AgentOptions
 from .billing_options import BillingOptions
+from .console import ConsoleOptions
 from .host_options import HostOptions
 from .metrics_options import GpuMetricsOptions
 from .notify_options import NotifyOptions
@@ -30,6 +31,7 @@ def run(
     processor_options: ProcessorOptions,
     notify_options: NotifyOptions,
     billing: BillingOptions,
+    console: ConsoleOptions,
     store_options: StoreOptions,
     retention: RetentionOptions,
     for_seconds: Annotated[float | None, option("--for", "Stop after this long.", metavar="SECONDS", min=0)] = None,
@@ -38,6 +40,8 @@ def run(
     from ..collector.sampled_time import SampledTime
     from .live_pipeline import LivePipeline
 
+    if console.listen:
+        console.access()  # a mistake in it is reported before anything starts
     # The watcher sees every node of the cluster, and this agent only one of them.
     processor = processor_options.processor(billing, expects_agents=False)
     memory_file = None if store_options.clickhouse else store_options.folder / "store" / "run-memory"
@@ -52,6 +56,8 @@ def run(
                 raise UserError("There is nothing to collect from", cure)
             store = stack.enter_context(store_options.open_migrated(retention))
             log.info("Store: %s", "the ClickHouse server" if store_options.clickhouse else store_options.folder)
+            if console.listen:
+                log.info("Console: %s", await stack.enter_async_context(console.serving(store)))
             if for_seconds is not None:
                 asyncio.get_running_loop().call_later(for_seconds, stop.set)
             collected = asyncio.Event()

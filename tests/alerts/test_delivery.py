@@ -19,6 +19,7 @@ from gpuledger.sinks.notify.pulse import Pulse
 from gpuledger.sinks.notify.receivers import new_session, receivers_at
 from rig.alerting import MINUTE, alert, alerts_of, minutes
 from rig.gpus import h100
+from rig.pod_resources import list_reply
 from rig.processes import Process, free_port, gpuledger, refusal, sql
 from rig.receivers import Alertmanager, Webhook
 from rig.records import CLUSTER, T0, node, pod
@@ -183,19 +184,14 @@ def test_from_telemetry_to_any_consumer_through_a_killed_processor(topics, start
         example.wait_for_output(f"{expected[0].fingerprint} vision team-a/node-0 has left its GPU idle for 30 min.")
 
 
-def test_run_resolves_after_a_restart_what_it_fired_before(gpus, start, tmp_path):
+def test_run_resolves_after_a_restart_what_it_fired_before(gpus, scripted_kubelet, start, tmp_path):
     data = ("--data", tmp_path / "data")
     (tmp_path / "rules.yaml").write_text("rules: {gpu_ecc_errors: {clear_after: 0}}")
-    command = (
-        "run",
-        *data,
-        "--interval",
-        1,
-        "--rules",
-        tmp_path / "rules.yaml",
-        "--webhook-url-file",
-        tmp_path / "url",
-    )
+    (tmp_path / "kmsg").touch()
+    scripted_kubelet.replies["List"] = list_reply()
+    host = ("--kubelet-socket", scripted_kubelet.socket, "--kernel-log", tmp_path / "kmsg")
+    files = ("--rules", tmp_path / "rules.yaml", "--webhook-url-file", tmp_path / "url")
+    command = ("run", *data, *host, *files, "--interval", 1)
     with Webhook(lambda _: (503, {})) as hook:
         (tmp_path / "url").write_text(f"\ufeff# ours\r\n{hook.url}\r\n")
         gpus.set(h100(0, ecc1=2))
