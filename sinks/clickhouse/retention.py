@@ -9,11 +9,11 @@ from ...store.base import Store, load_sql
 Subject = Literal["samples", "ledger", "incidents"]
 FOR_EVER = 0
 
-# Table, and the statement that sets its TTL.
-_TABLES: dict[Subject, dict[str, str]] = {
-    "samples": {"sample_rows": "expire_by_received", "event_rows": "expire_by_received"},
-    "ledger": {"ledger_rows": "expire_by_start"},
-    "incidents": {"incident_rows": "expire_by_time"},
+# The statement that sets a TTL, and the tables that it is for.
+_TABLES: dict[Subject, tuple[str, list[str]]] = {
+    "samples": ("expire_by_received", ["sample_rows", "usage_rows", "node_memory_rows", "event_rows"]),
+    "ledger": ("expire_by_start", ["ledger_rows", "ledger_days", "ledger_by_gpu"]),
+    "incidents": ("expire_by_time", ["incident_rows", "oom_kill_rows", "fault_rows", "alert_rows"]),
 }
 
 
@@ -22,11 +22,12 @@ class _Retention(msgspec.Struct):
 
 
 def retention_days(store: Store) -> dict[Subject, int]:
-    return {subject: _days_of(store, next(iter(tables))) for subject, tables in _TABLES.items()}
+    return {subject: _days_of(store, tables[0]) for subject, (_, tables) in _TABLES.items()}
 
 
 def set_retention(store: Store, subject: Subject, days: int) -> None:
-    for table, expire in _TABLES[subject].items():
+    expire, tables = _TABLES[subject]
+    for table in tables:
         if _days_of(store, table) != days:  # a change rewrites the table's parts
             statement = "keep_for_ever" if days == FOR_EVER else expire
             store.execute(load_sql(__package__, statement), {"table": table, "days": days})
