@@ -1,0 +1,49 @@
+from typing import Annotated
+
+from ..clock import iso
+from ..errors import UserError
+from ..reports.cures import CURES
+from ..reports.incidents import IncidentFilter, IncidentGroup, incident_groups
+from ..reports.table import Table
+from .options import Format, FormatOption, StoreOptions, option
+from .output import show
+from .subjects import OnlyCluster, SpanOptions
+
+_ON_SCREEN = ("last", "count", "cause", "namespace", "workload", "container", "pods", "last_pod")
+_ALL = (*_ON_SCREEN, "last_pod_uid", "first", "cluster", "workload_kind", "nodes", "summary")
+
+
+def incidents(
+    store_options: StoreOptions,
+    span: SpanOptions,
+    namespace: Annotated[str, option("--namespace", "Only this namespace.", show_default=False)] = "",
+    cause: Annotated[str, option("--cause", "Only this cause, or all that start so.", show_default=False)] = "",
+    each: Annotated[bool, option("--each", "One line for every incident.")] = False,
+    limit: Annotated[int, option("--limit", "Lines at most.", min=1, max=1_000_000)] = 1000,
+    cluster: OnlyCluster = "",
+    output_format: FormatOption = Format.TABLE,
+) -> None:
+    """Pods that died or could not start: one line for each workload, container and cause, the latest first."""
+    cause = cause.strip().lower().replace("-", "_")
+    if not any(known.startswith(cause) for known in CURES):
+        raise UserError(f"There is no cause {cause!r}", f"Use one of {', '.join(CURES)}.")
+    from_ms, to_ms = span.bounds_ms()
+    wanted = IncidentFilter(cluster, namespace.strip().lower(), cause=cause, from_ms=from_ms, to_ms=to_ms)
+    with store_options.open() as store:
+        groups = incident_groups(store, wanted, limit + 1, each=each)
+        period, notes = span.described(store, cluster)
+    if len(groups) > limit:
+        notes.append(f"Only the latest {limit} lines are shown; --limit gives more.")
+    columns = _ALL
+    if output_format == Format.TABLE:
+        columns = (*_ON_SCREEN, "cluster") if len({group.cluster for group in groups}) > 1 else _ON_SCREEN
+        notes.append("For the evidence: gpuledger explain pod NAMESPACE/POD" if groups else "There were none.")
+    rows = [[_cell(group, column) for column in columns] for group in groups[:limit]]
+    show(Table(columns, rows, title=f"Incidents, {period}", notes=notes), output_format)
+
+
+def _cell(group: IncidentGroup, column: str) -> object:
+    return iso(getattr(group, f"{column}_ms")) if column in ("first", "last") else getattr(group, column)
+
+
+COMMANDS = {"incidents": incidents}
