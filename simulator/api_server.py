@@ -5,10 +5,16 @@ from collections.abc import Iterator
 from ..clock import from_ms
 from ..collector import kube_objects as kube
 from ..collector.cluster_view import ClusterView
+from ..collector.owners import Workload
 from ..schemas.base import Record
-from .scenario import Scenario, SimNode, SimPod, stable_uuid
+from .scenario import Scenario, SimNode, SimPod, WaitingPod, stable_uuid
 
 CONTAINER = "main"
+_DISRUPTIONS = {"drained": "EvictionByEvictionAPI", "preempted": "PreemptionByScheduler"}
+_LAST_WORDS = {
+    "crashed": "torch.distributed.DistBackendError: NCCL error: remote process exited or there was a network error",
+    "gpu_oom": "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.50 GiB",
+}
 
 
 def watched_records(scenario: Scenario) -> Iterator[tuple[int, Record]]:
@@ -16,7 +22,8 @@ def watched_records(scenario: Scenario) -> Iterator[tuple[int, Record]]:
     view = ClusterView(scenario.cluster, scenario.origin)
     for name, labels in scenario.namespace_labels.items():
         view.namespace_seen(kube.KubeObject(metadata=kube.Metadata(name=name, labels=labels)), scenario.start_ms)
-    changes: list[tuple[int, SimNode | SimPod, bool]] = []
+    changes: list[tuple[int, SimNode | SimPod | WaitingPod, bool]] = []
+    changes += [(pod.created_ms, pod, False) for pod in scenario.waiting]
     for node in scenario.nodes:
         changes.append((node.created_ms, node, False))
         if node.deleted_ms is not None:
@@ -30,6 +37,8 @@ def watched_records(scenario: Scenario) -> Iterator[tuple[int, Record]]:
             return
         if isinstance(subject, SimNode):
             records = view.node_seen(_node(subject), time_ms, deleted=deleted)
+        elif isinstance(subject, WaitingPod):
+            records = view.pod_seen(_waiting_pod(subject), Workload("Pod", subject.name), time_ms)
         else:
             records = view.pod_seen(_pod(subject, time_ms), subject.workload, time_ms, deleted=deleted)
         yield from ((time_ms, record) for record in records)
@@ -43,6 +52,18 @@ def _node(node: SimNode) -> kube.Node:
         status=kube.NodeStatus(
             capacity=amounts, allocatable=amounts, conditions=[kube.Condition(type="Ready", status="True")]
         ),
+    )
+
+
+def _waiting_pod(pod: WaitingPod) -> kube.Pod:
+    created = from_ms(pod.created_ms)
+    refusal = kube.Condition(type="PodScheduled", status="False", reason="Unschedulable", message=pod.refusal)
+    main = kube.ContainerSpec(name=CONTAINER, resources=kube.Requirements(requests=pod.requests))
+    uid = stable_uuid(pod.name, pod.created_ms)
+    return kube.Pod(
+        metadata=kube.Metadata(name=pod.name, namespace=pod.namespace, uid=uid, creation_timestamp=created),
+        spec=kube.PodSpec(containers=[main], node_selector=pod.node_selector),
+        status=kube.PodStatus(phase="Pending", qos_class="Burstable", conditions=[refusal]),
     )
 
 
@@ -73,10 +94,11 @@ def _status(pod: SimPod, time_ms: int) -> kube.PodStatus:
     starts_ms = [pod.started_ms, *(kill_ms for kill_ms in pod.oom_restarts_ms if kill_ms <= time_ms)]
     run = len(starts_ms) - 1
 
-    def ended(run: int, at_ms: int, reason: str, exit_code: int) -> kube.ContainerState:
+    def ended(run: int, at_ms: int, reason: str, exit_code: int, message: str = "") -> kube.ContainerState:
         return kube.ContainerState(
             terminated=kube.StateDetail(
                 reason=reason,
+                message=message,
                 exit_code=exit_code,
                 container_id=container_id(pod, run),
                 started_at=from_ms(starts_ms[run]),
@@ -98,6 +120,11 @@ def _status(pod: SimPod, time_ms: int) -> kube.PodStatus:
         status.phase, container.state = "Failed", ended(run, pod.ended_ms, "Error", 137)
         status.reason = "Evicted"
         status.message = "The node was low on resource: memory. Threshold quantity: 100Mi, available: 61Mi. "
+    elif pod.ending in _LAST_WORDS:
+        status.phase, container.state = "Failed", ended(run, pod.ended_ms, "Error", 1, _LAST_WORDS[pod.ending])
+    elif pod.ending in _DISRUPTIONS:
+        status.phase, container.state = "Failed", ended(run, pod.ended_ms, "Error", 143)
+        status.conditions = [kube.Condition(type="DisruptionTarget", status="True", reason=_DISRUPTIONS[pod.ending])]
     else:
         status.phase, container.state = "Succeeded", ended(run, pod.ended_ms, "Completed", 0)
     return status

@@ -8,13 +8,20 @@ from ..collector.owners import Workload
 from ..schemas.base import BUCKET_MS
 from .hardware import A100, H100, L4
 from .placement import Placer
-from .scenario import GIB, Load, Scenario, SimNode, SimPod, stable_uuid
+from .scenario import GIB, Ending, Load, Scenario, SimNode, SimPod, WaitingPod, stable_uuid
 
 CLUSTER = "simulated-demo"
 DAYS = 35
 
 _TEAMS = {"research": "research", "vision": "perception", "search": "product", "notebooks": "data-science"}
 _POOLS = (("h100", H100, 2, 8), ("a100", A100, 1, 8), ("l4", L4, 2, 4))
+_FINETUNING_MISHAPS: tuple[tuple[int, Ending], ...] = (
+    (17, "evicted"),
+    (23, "oom"),
+    (29, "gpu_oom"),
+    (31, "preempted"),
+    (37, "drained"),
+)
 
 # A pod that has no node yet, with the GPU model and count that it asks for.
 _Request = tuple[SimPod, str, int]
@@ -38,7 +45,17 @@ def demo_scenario(now_ms: int, seed: int, days: int = DAYS) -> Scenario:
         namespace_labels={namespace: {"team": team} for namespace, team in _TEAMS.items()},
         intervals_ms=[(0, BUCKET_MS), (end_ms - 6 * HOUR_MS, MINUTE_MS)],
         seed=seed,
+        waiting=_waiting(end_ms),
     )
+
+
+def _waiting(end_ms: int) -> list[WaitingPod]:
+    no_memory = "0/5 nodes are available: 5 Insufficient memory."
+    no_gpus = "0/5 nodes are available: 2 Insufficient nvidia.com/gpu, 3 node(s) didn't match Pod's node selector."
+    return [
+        WaitingPod("research", "tokenise-corpus", end_ms - 3 * HOUR_MS, {"memory": "768Gi"}, no_memory),
+        WaitingPod("vision", "batch-inference", end_ms - HOUR_MS, {"nvidia.com/gpu": "4"}, no_gpus, {"pool": "l4"}),
+    ]
 
 
 def _nodes(created_ms: int) -> list[SimNode]:
@@ -103,7 +120,7 @@ class _Story:
                 load = Load("steady", 94, 0.92)
                 pod = self._pod("research", f"{workload.name}-{role}", workload, from_ms, to_ms, load, memory_gib=96)
                 if run % 4 == 0:
-                    pod.ending = "oom" if rank == 1 else "deleted"
+                    pod.ending = "oom" if rank == 1 else "crashed"
                 yield pod, H100, 4
 
     def finetuning(self) -> Iterator[_Request]:
@@ -111,7 +128,9 @@ class _Story:
             name = f"detector-finetune-{from_ms // MINUTE_MS}-{self._suffix(5)}"
             workload = Workload("CronJob", "detector-finetune")
             pod = self._pod("vision", name, workload, from_ms, to_ms, Load("steady", 68, 0.7), memory_gib=48)
-            pod.ending = "evicted" if run % 17 == 0 else "oom" if run % 23 == 0 else "completed"
+            pod.ending = "completed"
+            for every, ending in _FINETUNING_MISHAPS:
+                pod.ending = ending if run % every == 0 else pod.ending
             yield pod, A100, 4
 
     def _stretches(self, hours: tuple[int, int], pause_hours: tuple[int, int]) -> Iterator[tuple[int, int]]:

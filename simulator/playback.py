@@ -7,10 +7,13 @@ from ..schemas.base import Record
 from .api_server import watched_records
 from .nodes import node_samples
 from .scenario import Scenario
+from .usage import usage_records
 
 
 def play(scenario: Scenario) -> Iterator[tuple[int, Record]]:
     """Each record with the time at which it would be sent, in that order."""
     agents = [((sample.end_ms, sample) for sample in node_samples(scenario, node)) for node in scenario.nodes]
     streams: list[Iterator[tuple[int, Record]]] = [watched_records(scenario), *agents]
+    if scenario.seed is not None:
+        streams += [usage_records(scenario, node) for node in scenario.nodes]
     return heapq.merge(*streams, key=lambda timed: timed[0])

@@ -9,6 +9,7 @@ from ..collector.owners import Workload
 from ..schemas.base import BUCKET_MS, Labels, Origin
 
 Stretch = tuple[int, int]  # [from_ms, to_ms)
+Ending = Literal["completed", "deleted", "oom", "evicted", "crashed", "gpu_oom", "drained", "preempted"]
 GIB = 2**30
 
 
@@ -52,11 +53,23 @@ class SimPod:
     fraction: Fraction | int = 1
     labels: Labels = field(default_factory=Labels)
     load: Load | None = None
-    ending: Literal["completed", "deleted", "oom", "evicted"] = "completed"
+    ending: Ending = "completed"
     oom_restarts_ms: list[int] = field(default_factory=list[int])
     cpu_millicores: int = 4000
     memory_request_bytes: int = 16 * GIB
     memory_limit_bytes: int | None = None
+
+
+@dataclass
+class WaitingPod:
+    """A pod that never gets a node."""
+
+    namespace: str
+    name: str
+    created_ms: int
+    requests: dict[str, str]
+    refusal: str  # what the scheduler says
+    node_selector: Labels = field(default_factory=Labels)
 
 
 @dataclass
@@ -70,4 +83,5 @@ class Scenario:
     namespace_labels: dict[str, Labels] = field(default_factory=dict[str, Labels])
     # (from when, how long samples are), in order of time
     intervals_ms: list[tuple[int, int]] = field(default_factory=lambda: [(0, BUCKET_MS)])
-    seed: int | None = None  # for the GPUs' readings; without it they have none
+    seed: int | None = None  # for readings of GPUs and cgroups; without it there are none
+    waiting: list[WaitingPod] = field(default_factory=list[WaitingPod])

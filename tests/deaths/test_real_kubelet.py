@@ -37,7 +37,7 @@ class Scene:
         self.cluster, self.kubectl, self.store = cluster, cluster.kubectl, store
 
     def create(self, *manifests):
-        self.kubectl.apply({"apiVersion": "v1", "kind": "List", "items": manifests})
+        self.kubectl.apply(*manifests)
 
     def explained(self, name, ready=lambda found: found.cause):
         def answer():

@@ -1,0 +1,130 @@
+"""`explain`, `incidents` and `rightsize`, from records through the processor and a real ClickHouse."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpuledger.errors import UserError
+from gpuledger.reports.explain_group import explain_node, explain_workload
+from gpuledger.reports.explain_pod import explain_pod
+from gpuledger.reports.incidents import IncidentFilter, incident_groups
+from gpuledger.reports.pending import why_waiting
+from gpuledger.reports.pod_history import StoredHistory
+from gpuledger.reports.rightsize import rightsize
+from gpuledger.reports.sizing import ContainerHistory, Sizes, advise
+from gpuledger.schemas import GpuSample, NodeSample, Share
+from gpuledger.schemas.autoscalers import AutoscalerMetric, AutoscalerState
+from gpuledger.schemas.objects import Condition, Resources, Taint, Toleration
+from rig.deaths import GIB, MIB, UID, at, container, ended, event, kill, node, pod, usage
+from rig.processes import gpuledger, refusal
+from rig.queries import load, rows
+
+
+def holding(seconds):
+    share = Share(namespace="ml", pod="train", pod_uid=UID, container="main", duration_ms=60_000, gpu_us=60_000_000)
+    share.memory_used_bytes = 11 * GIB
+    gpus = [GpuSample(uuid=f"GPU-{index}", model="L4", shares=[share]) for index in range(2)]
+    return NodeSample(cluster="test", node="n1", start_ms=at(seconds), duration_ms=60_000, gpus=gpus)
+
+
+def test_the_first_failure_of_a_job_its_cost_and_its_sizing(store):
+    job = {"workload_kind": "PyTorchJob", "phase": "Failed"}
+    peer = container(9, terminated=ended(1800, "Error", 1, run=9))
+    records = [node(0), *map(holding, range(0, 1800, 60)), usage(0, GIB), usage(1770, GIB, peak=3 * GIB // 2)]
+    records += [pod(1801, peer, name="a-peer", uid="peer", node="n2", **job), kill(1800.7, "limit")]
+    records += [pod(1801, container(terminated=ended(1800, "OOMKilled", 137)), **job)]
+    load(store, records + records)
+    history = StoredHistory(store)
+
+    for found in (explain_workload(history, "ml", "train"), explain_node(history, "n1")):
+        assert found.verdict.startswith("The first to fail was ml/train, at ")
+        assert (found.cause, found.gpu_hours_lost) == ("oom_limit", 1)
+    found = explain_pod(history, "ml", "train")
+    assert [point.peak_bytes for point in found.memory[0].points] == [GIB, 3 * GIB // 2]
+    assert [(each.pod, each.amount, each.requested) for each in found.neighbours] == [("train", 3 * GIB // 2, GIB)]
+    # The samples came before the pod did.
+    assert rows(store, "SELECT pod, container, cpu_seconds FROM container_samples") == [("train", "main", 15)] * 2
+
+    [advice] = rightsize(store)
+    assert (advice.peak_bytes, advice.advised.memory_limit_bytes) == (3 * GIB // 2, 3 * GIB)
+    assert (advice.gpu_memory_peak_bytes, advice.patch) == (11 * GIB, None)
+
+
+def test_a_spike_at_start_up_sets_the_limit_and_an_hpa_is_warned_of(store):
+    metric = AutoscalerMetric(source="Resource", name="cpu", target_type="Utilization", target=50)
+    target = {"target_kind": "Deployment", "target_name": "train", "min_replicas": 1, "max_replicas": 3}
+    hpa = AutoscalerState(cluster="test", namespace="ml", name="h", uid="h", seen_ms=at(0), metrics=[metric], **target)
+    idle = [usage(seconds, 400 * MIB, duration=900) for seconds in range(900, 90_000, 900)]
+    main = container(requests=Resources(memory_bytes=4 * GIB, cpu_millicores=1160), limits=Resources())
+    load(store, [usage(0, 400 * MIB, peak=1127 * MIB), pod(40, main), *idle, hpa])
+    [advice] = rightsize(store, namespace="ml", workload="train")
+    assert (advice.advised, advice.confidence) == (Sizes(464 * MIB, 1424 * MIB, 580, None), "medium")
+    [warning] = advice.warnings
+    assert "HPA h scales at 50% of the cpu request" in warning
+    assert "the same load would be 100%" in warning
+
+
+def test_copies_are_one_line_and_namesakes_are_listed(store, clickhouse_url):
+    refused = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "no \x1b[2J devices"}
+    load(store, [pod(1, name=f"train-{n % 11_999}", uid=f"uid-{n}", **refused) for n in range(12_000)])
+    where = ("--clickhouse", clickhouse_url)
+    [line] = json.loads(gpuledger("incidents", "--cause", "Rejected", "--format", "json", *where).stdout)
+    assert (line["count"], line["pods"], line["workload"]) == (12_000, 12_000, "train")
+    assert len(incident_groups(store, IncidentFilter(), 5, each=True)) == 5
+    assert not incident_groups(store, IncidentFilter(cause="oom"), 5)
+
+    with pytest.raises(UserError, match=r"(?s)2 pods have been called ml/train-0.*--uid uid-11999"):
+        explain_pod(StoredHistory(store), "ml", "train-0")
+    shown = gpuledger("explain", "pod", "ML/train-0", "--uid", "uid-11999", *where).stdout
+    assert "Cause: rejected" in shown
+    assert "\x1b" not in shown
+    assert "No pod ml/nobody is known, and no API server" in refusal("explain", "pod", "ml/nobody", *where)
+
+
+def test_a_workload_with_no_pods_is_explained_by_its_controller(store):
+    about = {"object_kind": "ReplicaSet", "object_name": "train-5d9f", "node": ""}
+    load(store, [node(0), event(1, "FailedCreate", "exceeded quota: q", **about)])
+    assert explain_workload(StoredHistory(store), "ml", "train").verdict.endswith("created: exceeded quota: q.")
+
+
+def waiting(memory_gib, events=(), placed=(), taints=(), **fields):
+    refused = Condition(type="PodScheduled", status="False", reason="Unschedulable", message="3 Insufficient memory.")
+    asking = container(requests=Resources(memory_bytes=memory_gib * GIB))
+    nodes = [node(0, allocatable=Resources(memory_bytes=4 * GIB), taints=list(taints))]
+    return why_waiting(pod(1, asking, node="", conditions=[refused], **fields), list(events), nodes, list(placed)).why
+
+
+def test_the_kinds_of_pending():
+    assert waiting(8) == "can never fit: it requests 8Gi of memory, and the largest node has 4Gi"
+    assert waiting(4, placed=[pod(0, name="big")]) == "would fit, but these pods hold the memory: ml/big"
+    scaling = [event(2, "TriggeredScaleUp", "pod triggered scale-up")]
+    assert "the autoscaler is adding a node" in waiting(8, scaling)
+    assert "can never fit" in waiting(8, [*scaling, event(9, "NotTriggerScaleUp", "max size reached")])
+    assert "without the label pool=a" in waiting(1, node_selector={"pool": "a"})
+    taints = [Taint(key="gpu", value="yes", effect="NoSchedule")]
+    assert "with the taint gpu" in waiting(1, taints=taints)
+    assert "refused by the scheduler" in waiting(1, taints=taints, tolerations=[Toleration(key="gpu")])
+
+
+def test_effective_requests_count_an_init_container_beside_earlier_sidecars():
+    def asking(role, cpu):
+        return container(role=role, requests=Resources(cpu_millicores=cpu))
+
+    parts = (asking("sidecar", 100), asking("init", 900), asking("sidecar", 10), asking("app", 500))
+    assert pod(0, *parts, overhead=Resources(cpu_millicores=1)).effective_requests() == {"cpu": 1001}
+
+
+sizes = st.none() | st.integers(1, 2**40)
+
+
+@given(st.builds(Sizes, sizes, sizes, sizes, sizes), st.integers(1, 2**40), st.floats(0, 1), st.integers(1, 10**10))
+def test_a_limit_is_never_below_a_peak_or_a_request(current, peak, usual, span_ms):
+    names = dict.fromkeys(("cluster", "namespace", "workload_kind", "workload", "container", "role", "qos"), "x")
+    cpu = {"usual_millicores": usual * 900, "peak_millicores": 900, "throttled_us": 0}
+    times = {"pods": 1, "measured_ms": span_ms, "span_ms": span_ms}
+    used = ContainerHistory(current=current, peak_bytes=peak, usual_bytes=usual * peak, **names, **cpu, **times)
+    advised = advise(used, None, []).advised
+    assert advised.memory_limit_bytes >= max(peak + 1, advised.memory_request_bytes)
+    assert advised.cpu_limit_millicores is None or advised.cpu_limit_millicores >= advised.cpu_request_millicores
