@@ -57,7 +57,9 @@ def node(
     _print(_ask(lambda history: explain_node(history, name, cluster), store_options, cluster, ""), output_format)
 
 
-def _ask(question: Callable[[History], Explanation], options: StoreOptions, cluster: str, namespace: str) -> Explanation:
+def _ask(
+    question: Callable[[History], Explanation], options: StoreOptions, cluster: str, namespace: str
+) -> Explanation:
     unknown = NotKnown(f"There is no store in {options.folder}", "`gpuledger run` makes one.")
     if options.clickhouse or any(options.folder.glob("*")):
         with options.open() as store:

@@ -29,7 +29,10 @@ def explanation_lines(found: Explanation) -> Iterator[str]:
     if found.neighbours:
         left = found.memory_left
         spare = [each for each in (left.node_bytes, left.pods_bytes) if each is not None] if left else []
-        yield from ("", f"Memory on {found.node}" + (f" (lowest seen free: {memory_text(min(spare))})" if spare else ""))
+        yield from (
+            "",
+            f"Memory on {found.node}" + (f" (lowest seen free: {memory_text(min(spare))})" if spare else ""),
+        )
         yield from _occupants(found.neighbours, with_request=True)
     if found.holders:
         yield from ("", f"Holding {found.holders[0].resource}", *_occupants(found.holders, with_request=False))
@@ -56,7 +59,9 @@ def _chart(curve: MemoryCurve) -> Iterator[str]:
     yield f"Memory of container {curve.container} (highest seen: {memory_text(max(columns))})"
     for row in reversed(range(_CHART_ROWS)):
         here = [
-            f"{name} {memory_text(size)}" for name, size in marks.items() if size and (size * _CHART_ROWS - 1) // top == row
+            f"{name} {memory_text(size)}"
+            for name, size in marks.items()
+            if size and (size * _CHART_ROWS - 1) // top == row
         ]
         eighths = (min(8, max(0, -(-8 * _CHART_ROWS * size // top) - 8 * row)) for size in columns)
         bars = "".join(_BLOCKS[each] if each or not here else "┄" for each in eighths)

@@ -98,7 +98,9 @@ class IncidentLog(Struct):
 def _incident(pod: PodState, finding: Finding, revision: int, gpus: list[str], readings: list[Reading]) -> Incident:
     requests = finding.requests.by_name() if finding.requests else pod.effective_requests()
     limits = finding.limits.by_name() if finding.limits else _pod_limits(pod)
-    used_bytes = max(sum(reading.peak_bytes for reading in readings), finding.least_used_bytes or 0)
+    # A process's resident size includes libraries that are charged to others, so it can pass the limit.
+    resident_bytes = min(finding.least_used_bytes or 0, limits.get("memory", 2**62))
+    used_bytes = max(sum(reading.peak_bytes for reading in readings), resident_bytes)
     return Incident(
         cluster=pod.cluster,
         pod_uid=pod.uid,

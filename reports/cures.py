@@ -3,7 +3,9 @@
 from ..schemas import Incident
 from .amounts import memory_text
 
-_RAISE_LIMIT = "Raise the memory limit of container {container} above {limit}; a higher request would not help. {sizing}"
+_RAISE_LIMIT = (
+    "Raise the memory limit of container {container} above {limit}; a higher request would not help. {sizing}"
+)
 _RAISE_REQUEST = (
     "Raise the memory request (now {request}) to what it really uses{used}, so that the scheduler leaves it room; "
     "a higher limit would not help. {sizing}"

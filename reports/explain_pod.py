@@ -67,7 +67,7 @@ def explain_known_pod(history: History, pod: PodState, death: Incident | None = 
         if len(deaths) > 1:
             alike = sum(each.cause == death.cause for each in deaths)
             found.notes.append(f"This pod has had {counted(len(deaths), 'incident')}, {alike} of them {death.cause}.")
-        if not pod.deleted and not pod.is_finished and any(each.running_since_ms for each in pod.containers):
+        if death.kind != "pod" and not pod.deleted and any(each.running_since_ms for each in pod.containers):
             found.notes.append("When last seen, the pod was running.")
     else:
         found.memory = _curves(history, pod, None)

@@ -28,7 +28,9 @@ class History(ABC):
     """An empty string matches everything. Only a store has measurements."""
 
     @abstractmethod
-    def pods(self, cluster: str, namespace: str, *, name: str = "", workload: str = "", uid: str = "") -> list[PodState]:
+    def pods(
+        self, cluster: str, namespace: str, *, name: str = "", workload: str = "", uid: str = ""
+    ) -> list[PodState]:
         """The newest version of each. The start of a UID is enough."""
 
     @abstractmethod
@@ -78,7 +80,9 @@ class StoredHistory(History):
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def pods(self, cluster: str, namespace: str, *, name: str = "", workload: str = "", uid: str = "") -> list[PodState]:
+    def pods(
+        self, cluster: str, namespace: str, *, name: str = "", workload: str = "", uid: str = ""
+    ) -> list[PodState]:
         wanted = {"cluster": cluster, "namespace": namespace, "name": name, "workload": workload, "uid": uid}
         return whole_records(self._store, "latest_pods", PodState, **wanted)
 
@@ -137,7 +141,9 @@ class LiveHistory(History):
         latest = {(each.pod_uid, each.container, each.restart_count, each.kind): each for each in revisions}
         self._incidents = [each for each in latest.values() if not each.withdrawn]
 
-    def pods(self, cluster: str, namespace: str, *, name: str = "", workload: str = "", uid: str = "") -> list[PodState]:
+    def pods(
+        self, cluster: str, namespace: str, *, name: str = "", workload: str = "", uid: str = ""
+    ) -> list[PodState]:
         here = (pod for pod in self._pods if pod.namespace == namespace and pod.uid.startswith(uid))
         return [pod for pod in here if name in ("", pod.name) and workload in ("", pod.workload)]
 

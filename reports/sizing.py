@@ -100,7 +100,9 @@ def advise(used: ContainerHistory, floor: OomFloor | None, autoscalers: list[Aut
         for name in Sizes.__struct_fields__:
             setattr(sizes, name, max(getattr(sizes, name) or 0, getattr(used.current, name) or 0) or None)
     # The API server refuses a limit below its request.
-    sizes.memory_limit_bytes = sizes.memory_limit_bytes and max(sizes.memory_limit_bytes, sizes.memory_request_bytes or 0)
+    sizes.memory_limit_bytes = sizes.memory_limit_bytes and max(
+        sizes.memory_limit_bytes, sizes.memory_request_bytes or 0
+    )
     sizes.cpu_limit_millicores = sizes.cpu_limit_millicores and max(
         sizes.cpu_limit_millicores, sizes.cpu_request_millicores or 0
     )
@@ -133,7 +135,9 @@ def _size_memory(advice: Advice, used: ContainerHistory, floor: OomFloor | None)
     if floor and floor.squeezed_at_bytes:
         least_bytes = _round_up(floor.squeezed_at_bytes * _REQUEST_MARGIN, _MEMORY_STEP)
         sizes.memory_request_bytes = max(sizes.memory_request_bytes or 0, least_bytes)
-        advice.reasons.append(f"A full node killed it at {memory_text(floor.squeezed_at_bytes)}; the request covers that.")
+        advice.reasons.append(
+            f"A full node killed it at {memory_text(floor.squeezed_at_bytes)}; the request covers that."
+        )
 
 
 def _size_cpu(advice: Advice, used: ContainerHistory) -> None:
@@ -152,7 +156,9 @@ def _size_cpu(advice: Advice, used: ContainerHistory) -> None:
     throttled = (used.throttled_us or 0) / (1000 * used.measured_ms)
     if throttled > _THROTTLED_TOO_MUCH:
         sizes.cpu_limit_millicores = max(sizes.cpu_limit_millicores, _round_up(limit * _AFTER_A_KILL, _CPU_STEP))
-        advice.reasons.append(f"Its CPU limit held it back {min(throttled, 1):.0%} of the time: raise it, or remove it.")
+        advice.reasons.append(
+            f"Its CPU limit held it back {min(throttled, 1):.0%} of the time: raise it, or remove it."
+        )
 
 
 def _autoscaler_warnings(advice: Advice, autoscaler: AutoscalerState) -> list[str]:

@@ -12,6 +12,7 @@ from .scenario import GIB, Scenario, SimNode, SimPod
 
 _FINE_FOR_MS = 2 * HOUR_MS
 _SYSTEM_BYTES = 6 * GIB
+_LEFT_AT_EVICTION_BYTES = 61 * 2**20
 
 
 def usage_records(scenario: Scenario, node: SimNode) -> Iterator[tuple[int, Record]]:
@@ -67,6 +68,8 @@ def _samples(scenario: Scenario, node: SimNode, pods: list[SimPod]) -> Iterator[
                 )
         if not any(down_ms < end_ms and start_ms < up_ms for down_ms, up_ms in node.agent_down):
             used_bytes = _SYSTEM_BYTES + sum(each.working_set_bytes or 0 for each in containers)
+            if any(pod.ending == "evicted" and start_ms <= (pod.ended_ms or 0) < end_ms for pod in pods):
+                used_bytes = node.memory_bytes - _LEFT_AT_EVICTION_BYTES  # something outside the pods took the rest
             yield NodeUsage(
                 cluster=scenario.cluster,
                 node=node.name,

@@ -65,13 +65,20 @@ def test_a_container_that_lives_two_seconds_is_measured(node):
 
 @pytest.mark.parametrize(
     ("full", "scope"),
-    [("oom_memcg=/{pod}", "limit"), ("oom_memcg=/{container}", "limit"), ("oom_memcg=/kubepods", "pods"), ("global_oom", "node")],
+    [
+        ("oom_memcg=/{pod}", "limit"),
+        ("oom_memcg=/{container}", "limit"),
+        ("oom_memcg=/kubepods", "pods"),
+        ("global_oom", "node"),
+    ],
 )
 def test_a_kill_that_is_logged_and_counted_is_sent_once(node, full, scope):
     node.set(usage=GIB)
     node.run(2)
     full = full.format(pod=node.pod_path(), container=node.container_path())
-    node.log(f"oom-kill:constraint=X,nodemask=(null),cpuset=a,{full},task_memcg=/{node.container_path()},task=a,b,pid=7,uid=0")
+    node.log(
+        f"oom-kill:constraint=X,nodemask=(null),cpuset=a,{full},task_memcg=/{node.container_path()},task=a,b,pid=7,uid=0"
+    )
     node.log("Out of memory: Killed process 7 (a,b) total-vm:9kB, anon-rss:1000kB, file-rss:20kB, shmem-rss:4kB, UID:0")
     node.log("oom-kill:constraint=X,nodemask=(null),global_oom,task_memcg=/system.slice/sshd,task=sshd,pid=8,uid=0")
     node.set(usage=GIB, kills=1)

@@ -59,7 +59,7 @@ class Scene:
 def scene(tmp_path_factory):
     data = tmp_path_factory.mktemp("deaths") / "data"
     with (
-        RealCluster(PODS_MB=1536) as cluster,
+        RealCluster(PODS_MB=1536, MEMORY_MB=4096) as cluster,
         cluster.gpuledger("run", "--data", data, "--usage-interval", 2) as run,
     ):
         run.wait_for_output("Store:")
@@ -86,7 +86,10 @@ def test_explain_and_rightsize_on_real_pods(scene):
     )
     scene.explained("low", lambda found: "is Running" in found.verdict)
     scene.create(pod("queued", limits={GPU: 2}))
-    assert "can never fit: it requests 7.45Gi of memory, and the largest node has 1.30Gi" in scene.explained("huge").verdict
+    assert (
+        "can never fit: it requests 7.45Gi of memory, and the largest node has 1.30Gi"
+        in scene.explained("huge").verdict
+    )
     assert "would fit, but these pods hold the GPUs: default/low" in scene.explained("queued").verdict
     scene.create(pod("high", limits={GPU: 4}, priorityClassName="urgent"))
     assert scene.explained("low", lambda found: "default/high" in found.verdict).cause == "preempted"
@@ -102,6 +105,7 @@ def test_explain_and_rightsize_on_real_pods(scene):
 
     wait_until(idling, "the spike", every_seconds=1)
     [advice] = json.loads(gpuledger("rightsize", "default/spiky", "--data", scene.data, "--format", "json").stdout)
+    print(advice)
     assert advice["memory_limit_bytes"] > advice["peak_bytes"] > 1.1 * 2**30
     assert advice["confidence"] == "too little data"
     subprocess.run(scene.cluster.inside("sh", "-c", advice["command"] + " --dry-run=server"), check=True)
