@@ -112,11 +112,11 @@ def _podless(history: History, namespace: str, name: str, cluster: str) -> Expla
             for event in history.events(each, namespace, _CREATORS, name, exact=False)
             if event.reason == "FailedCreate" and name in (event.object_name, event.object_name.rpartition("-")[0])
         ]
-        if refusals:
+        if latest := max(refusals, key=lambda event: event.last_ms, default=None):
             return Explanation(
                 cluster=each,
                 subject=f"workload {namespace}/{name}",
-                verdict=f"No pod could be created: {max(refusals, key=lambda event: event.last_ms).message.rstrip('.')}.",
+                verdict=f"No pod could be created: {latest.message.rstrip('.')}.",
                 cure="Raise that quota, or meet that rule.",
                 timeline=sorted(map(event_moment, refusals))[-_MOMENTS_KEPT:],
                 notes=history.notes(each),
