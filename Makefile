@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint generate constraints
+.PHONY: demo test chaos bench lint generate constraints
 
 demo: $(INSTALLED)  ## a simulated cluster through the real pipeline
 	$(BIN)/gpuledger demo --no-serve
 
 test: $(INSTALLED).dev  ## every test, on real servers that the tests fetch and start
 	$(BIN)/pytest $(ARGS)
+
+chaos: $(INSTALLED).dev  ## the long fault run
+	GPULEDGER_TEST_CHAOS_ROUNDS=$${GPULEDGER_TEST_CHAOS_ROUNDS:-2} $(BIN)/pytest -s tests/faults
+
+bench: export PYTHONPATH = tests
+bench: $(INSTALLED).dev  ## beside Prometheus; GPUS=N sets the fleet's size
+	$(BIN)/python benchmarks/server_cost.py --gpus $(or $(GPUS),100000)
+	$(BIN)/python benchmarks/disk.py
 
 lint: $(INSTALLED).dev
 	$(BIN)/ruff check .
