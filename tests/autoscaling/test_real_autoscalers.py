@@ -47,11 +47,11 @@ def finding(cluster, name, cause):
     def find():
         return next((each for each in explained(cluster, name).findings if each.cause == cause), None)
 
-    return wait_until(find, f"{cause} for {name}", seconds=45, every_seconds=1)
+    return wait_until(find, f"{cause} for {name}", every_seconds=1)
 
 
 def wait_for(cluster, name, reason, words=""):
-    wait_until(lambda: words in cluster.conditions(name).get(reason, "\0") != "\0", f"{reason} {words}", seconds=45)
+    wait_until(lambda: words in cluster.conditions(name).get(reason, "\0") != "\0", f"{reason} {words}")
 
 
 def apply_fix(cluster, command):
@@ -59,12 +59,16 @@ def apply_fix(cluster, command):
 
 
 def scales_to(cluster, name, replicas):
-    wait_until(lambda: cluster.replicas(name) == replicas, f"{replicas} replicas of {name}", seconds=60)
+    wait_until(lambda: cluster.replicas(name) == replicas, f"{replicas} replicas of {name}")
 
 
 def launch(cluster, name, replicas, cpu, *metrics, containers=(APP,), pod=None, **spec):
     cluster.cpu[name] = cpu
-    cluster.kubectl.apply(deployment(name, replicas, *containers, **(pod or {})), hpa(name, *metrics or [CPU], **spec))
+    for path, body in (
+        ("apps/v1/namespaces/default/deployments", deployment(name, replicas, *containers, **(pod or {}))),
+        ("autoscaling/v2/namespaces/default/horizontalpodautoscalers", hpa(name, *metrics or [CPU], **spec)),
+    ):
+        assert cluster.call(f"/apis/{path}", "POST", body)["kind"] == body["kind"]
 
 
 @pytest.fixture(scope="module")
