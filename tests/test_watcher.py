@@ -172,16 +172,21 @@ def closes_what_went_meanwhile(server, watching, name, before, after=lambda: Non
     watching.find(PodState, name=f"after-{name}")
 
 
-def test_it_survives_a_410(server, watch, monkeypatch):
+def test_it_survives_a_restart_of_the_api_server_and_a_410(server, watch, monkeypatch):
     real_watch, held, asleep = KubeApi.watch, threading.Event(), set()
 
     async def oversleeping(api, path, version, seconds):
         while held.is_set():
             asleep.add(path)
-            version = "1"  # long gone from the server's cache
+            version = "1"  # from before the restart, which emptied the server's cache
             await asyncio.sleep(0.05)
         async for event in real_watch(api, path, version, seconds):
             yield event
+
+    def restart():
+        server.process.kill()
+        server.process.start()
+        server.wait_ready()
 
     def hold():
         held.set()
@@ -189,9 +194,10 @@ def test_it_survives_a_410(server, watch, monkeypatch):
 
     monkeypatch.setattr(KubeApi, "watch", oversleeping)
     watching = watch()
+    closes_what_went_meanwhile(server, watching, "restart", restart)
+    watching.records.clear()
     closes_what_went_meanwhile(server, watching, "expired", hold, held.clear)
-    pod_lists = [each for each in watching.records if isinstance(each, Heartbeat) and each.namespace == "kube-public"]
-    assert len(pod_lists) > 1
+    watching.find(Heartbeat, namespace="kube-public", pod_uids=[])  # only a new list sends this
 
 
 def test_it_survives_a_dead_connection(server, watch, caplog):
@@ -200,15 +206,6 @@ def test_it_survives_a_dead_connection(server, watch, caplog):
         closes_what_went_meanwhile(server, watching, "silence", proxy.forget_connections)
         watching.close()
     assert "Cannot reach the API server" in caplog.text
-
-
-def test_it_survives_a_restart_of_the_api_server(server, watch):
-    def restart():
-        server.process.kill()
-        server.process.start()
-        server.wait_ready()
-
-    closes_what_went_meanwhile(server, watch(), "restart", restart)
 
 
 def test_the_command_sends_to_kafka_and_no_secret_leaves(server, topics, start):
