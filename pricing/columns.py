@@ -11,6 +11,7 @@ from ..spreadsheet import Row, read_rows
 
 MAX_ROWS = 20_000
 ANY = "*"
+CLUSTER_NAME = r"[a-z0-9][a-z0-9._-]*"
 LabelPairs = tuple[tuple[str, str], ...]
 
 _LABEL = re.compile(r"([\w./-]+)\s*[=:]\s*([\w.-]+)")
@@ -22,7 +23,7 @@ _SPELLINGS = {
     **dict.fromkeys(("start", "start_date", "from_date", "valid_from", "effective_from"), "from"),
     **dict.fromkeys(("end", "end_date", "to_date", "valid_to", "effective_to", "until"), "to"),
 }
-_REMARKS = ("note", "comment", "description", "source")
+_REMARKS = ("note", "comment", "remark", "description", "source")
 
 
 def read_rules(path: Path, required: Sequence[str], optional: Collection[str]) -> list[Row]:
@@ -53,6 +54,14 @@ def condition(row: Row, column: str) -> str:
     if ANY in row[column] and row[column] != ANY:
         raise row.error(column, "but patterns are not matched", "Give each name a row of its own.")
     return "" if row[column] == ANY else row[column].lower()
+
+
+def name_condition(row: Row, column: str, pattern: str) -> str:
+    """A name that nothing can have is refused, since its row would silently never match."""
+    name = condition(row, column)
+    if name and not re.fullmatch(pattern, name):
+        raise row.error(column, f"which cannot be a {column}", "Give one name, spelt as in the reports.")
+    return name
 
 
 def label_pairs(row: Row, column: str) -> LabelPairs:

@@ -11,13 +11,14 @@ GPU_US_PER_HOUR = 3_600_000_000
 # An exact amount is an integer, with room for a price's decimals and for a proportion of the result.
 PROPORTION_SCALE = 10**18
 EXACT_PER_UNIT = GPU_US_PER_HOUR * 10**PRICE_PLACES * PROPORTION_SCALE
-_PLACES = dict.fromkeys(("CLP", "ISK", "JPY", "KRW", "VND"), 0) | dict.fromkeys(("BHD", "JOD", "KWD", "OMR", "TND"), 3)
+_NO_DECIMALS = ("CLP", "ISK", "JPY", "KRW", "VND")
+_THREE_DECIMALS = ("BHD", "JOD", "KWD", "OMR", "TND")
 
 Path = tuple[Any, ...]
 
 
 def minor_places(currency: str) -> int:
-    return _PLACES.get(currency, 2)
+    return 0 if currency in _NO_DECIMALS else 3 if currency in _THREE_DECIMALS else 2
 
 
 def exact_cost(gpu_us: int, per_gpu_hour: Decimal | None) -> int:

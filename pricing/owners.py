@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ..errors import UserError
-from .columns import LabelPairs, condition, label_pairs, read_rules
+from .columns import CLUSTER_NAME, LabelPairs, label_pairs, name_condition, read_rules
 from .dates import Dated, read_spans
 
 LabelSource = Literal["pod", "namespace"]
@@ -105,7 +105,14 @@ def read_owners(path: Path, zone: tzinfo) -> Owners:
         if not has_condition and not row["cost_centre"]:
             cure = "Give it a cluster, namespace or label; a namespace of * takes all that no other row does."
             raise row.error("team", "and the row matches nothing", cure)
-    conditions = [(condition(row, "cluster"), condition(row, "namespace"), label_pairs(row, "label")) for row in rows]
+    conditions = [
+        (
+            name_condition(row, "cluster", CLUSTER_NAME),
+            name_condition(row, "namespace", "[a-z0-9-]+"),
+            label_pairs(row, "label"),
+        )
+        for row in rows
+    ]
     matches = [each if has else row["team"] for row, each, has in zip(rows, conditions, conditional, strict=True)]
     read = [
         Ownership(

@@ -11,7 +11,7 @@ import msgspec
 
 from ..errors import UserError
 from .amounts import PRICE, read_amounts
-from .columns import ANY, LabelPairs, condition, label_pairs, read_rules
+from .columns import ANY, CLUSTER_NAME, LabelPairs, condition, label_pairs, name_condition, read_rules
 from .dates import Dated, read_spans
 
 _BRANDS = {"nvidia", "tesla", "geforce"}
@@ -88,7 +88,7 @@ def read_prices(path: Path, zone: tzinfo) -> Prices:
     matches = [
         (
             model_words(row["model"]),
-            condition(row, "cluster"),
+            name_condition(row, "cluster", CLUSTER_NAME),
             label_pairs(row, "node_label"),
             re.sub(r"^(nvidia\.com/)?mig[- ]", "", condition(row, "mig_profile")),
         )

@@ -65,7 +65,7 @@ def bill_table(bill: Bill, by: Sequence[str], *, with_times: bool = False) -> Ta
         lines.sort(key=lambda line: (line.values["namespace"], line.values["workload"], line.first_ms))
     request = bill.request
     hour_places = 2 if sum(abs(line.gpu_hours) for line in lines) >= 10 else 4
-    amounts = dict.fromkeys(("gpu_hours", "busy_gpu_hours", "energy_kwh"), hour_places)
+    amounts: dict[str, int] = dict.fromkeys(("gpu_hours", "busy_gpu_hours", "energy_kwh"), hour_places)
     if bill.currency:
         spread = ("spread_cost", "total_cost") if request.spread_unheld else ()
         amounts |= dict.fromkeys(("used_cost", "idle_cost", "cost", *spread), minor_places(bill.currency))

@@ -58,6 +58,7 @@ def test_files_as_spreadsheets_save_them_give_the_same_prices(saved, text):
         (f"{HEAD}\nh100,-1\n", "not a price"),
         (f"{HEAD}\nh100,$1\nl4,€1\n", "one currency"),
         (f"{HEAD}\nh100,1\nH100,2\n", "lines 2 and 3 match the same thing"),
+        (f"{HEAD},cluster\nh100,1,eu us\n", "cannot be a cluster"),
         (f"{HEAD},clustr\nh100,1,a\n", "Did you mean cluster"),
         (f"{HEAD},from,to\nh100,1,,2026-10-31\nh100,2,2026-11-01,\n", "leaves out one day"),
     ],
