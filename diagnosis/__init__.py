@@ -1,0 +1,1 @@
+"""What `gpuledger doctor` checks, hop by hop."""
