@@ -45,7 +45,7 @@ class Agent:
         self._allocations = Allocations(kubelet, gpus, self._folders, settings.proc) if kubelet else None
         self._faults = FaultWatch(settings.cluster, settings.node, settings.kernel_log)
         self._kubelet_failing = False
-        self._doubt = ""
+        self._doubt: str = ""
 
     async def run(self, publish: Publish, stop: asyncio.Event) -> None:
         await self._poll_kubelet()

@@ -59,8 +59,13 @@ _FIELDS: dict[str, tuple[str, Callable[[float], float | None]]] = {
 }
 # Of a slice's series only these describe the slice. The rest, such as power, repeat the card's value.
 _OF_A_SLICE = re.compile(r"PROF_\w+_ACTIVE|DEV_FB_\w+")
-_OLD_NAMES = {"GPU_UTILIZATION": "GPU_UTIL", "MEM_COPY_UTILIZATION": "MEM_COPY_UTIL", "MEMORY_CLOCK": "MEM_CLOCK"}
-_OLD_NAMES |= {"ENC_UTILIZATION": "ENC_UTIL", "DEC_UTILIZATION": "DEC_UTIL"}
+_OLD_NAMES = {
+    "GPU_UTILIZATION": "GPU_UTIL",
+    "MEM_COPY_UTILIZATION": "MEM_COPY_UTIL",
+    "MEMORY_CLOCK": "MEM_CLOCK",
+    "ENC_UTILIZATION": "ENC_UTIL",
+    "DEC_UTILIZATION": "DEC_UTIL",
+}
 # The exporter does not say how many compute slices a card has. All but these have seven.
 _COMPUTE_SLICES = {r"\bA30\b|RTX PRO 6000": 4, r"RTX PRO [45]\d00": 2}
 

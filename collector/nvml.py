@@ -105,7 +105,7 @@ class Activity:
 
     def __init__(self, device: Device, instance_id: int | None = None) -> None:
         whole = instance_id is None
-        self._take = (
+        self._take: tuple[Any, ...] = (
             ("nvmlGpmSampleGet", device.handle) if whole else ("nvmlGpmMigSampleGet", device.handle, instance_id)
         )
         self._samples = [ask("nvmlGpmSampleAlloc") for _ in range(2)]

@@ -14,8 +14,11 @@ from .findings import Finding, failure
 
 _HOP = "API permissions"
 _WATCHED = {"namespaces": "", "nodes": "", "pods": "", "events": "", "horizontalpodautoscalers": "autoscaling"}
-_NEEDED = [(verb, resource, group) for resource, group in _WATCHED.items() for verb in ("list", "watch")]
-_NEEDED += [("get", "replicasets", "apps"), ("get", "jobs", "batch")]
+_NEEDED = [
+    *((verb, resource, group) for resource, group in _WATCHED.items() for verb in ("list", "watch")),
+    ("get", "replicasets", "apps"),
+    ("get", "jobs", "batch"),
+]
 
 
 class _Verdict(msgspec.Struct):

@@ -131,6 +131,9 @@ def test_an_a100_slice_and_a_gpu_without_memory_readings_are_null(node, store):
     load(store, [node.sample()])
     gpus = rows(store, "SELECT util_percent, memory_used_bytes IS NULL FROM gpu_samples ORDER BY gpu_index")
     assert gpus == [(None, 0), (71, 1)]
+    assert rows(store, "SELECT compute_slices, slices.profile FROM sample_rows WHERE gpu_index = 0") == [
+        (7, ["1g.5gb"])
+    ]
     query = "SELECT pod, util_percent, memory_used_bytes, reason FROM pod_gpu_samples ORDER BY pod"
     assert rows(store, query) == [("", None, 19 * GIB, "mig"), ("sliced", None, GIB, ""), ("unified", 71, None, "")]
     assert rows(store, "SELECT measured_gpu_seconds, busy_gpu_seconds FROM ledger WHERE pod = 'sliced'") == [(0, None)]

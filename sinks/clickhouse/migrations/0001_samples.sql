@@ -46,6 +46,11 @@ CREATE TABLE IF NOT EXISTS sample_rows
     remapped_rows_uncorrectable Nullable(UInt32) CODEC(ZSTD(3)),
     row_remap_pending Nullable(Bool) CODEC(ZSTD(3)),
     row_remap_failed Nullable(Bool) CODEC(ZSTD(3)),
+    compute_slices Nullable(UInt16) CODEC(ZSTD(3)),
+    slices Array(Tuple(
+        gpu_instance_id UInt16, profile LowCardinality(String), compute_slices UInt16,
+        memory_used_bytes Nullable(UInt64), memory_total_bytes Nullable(UInt64)
+    )) CODEC(ZSTD(3)),
     -- `pod_uid` is the node's word and `owner` the processor's join. The ledger makes its own join.
     shares Array(Tuple(
         kind LowCardinality(String), namespace LowCardinality(String), pod String, pod_uid String,
@@ -88,6 +93,11 @@ CREATE TABLE IF NOT EXISTS sample_inbox
         ecc_corrected_errors Nullable(UInt64), ecc_uncorrected_errors Nullable(UInt64),
         remapped_rows_correctable Nullable(UInt32), remapped_rows_uncorrectable Nullable(UInt32),
         row_remap_pending Nullable(Bool), row_remap_failed Nullable(Bool),
+        compute_slices Nullable(UInt16),
+        slices Array(Tuple(
+            gpu_instance_id UInt16, profile String, compute_slices UInt16,
+            memory_used_bytes Nullable(UInt64), memory_total_bytes Nullable(UInt64)
+        )),
         shares Array(Tuple(
             kind String, namespace String, pod String, pod_uid String,
             container String, device_id String, mig_profile String,
@@ -124,7 +134,7 @@ SELECT
     gpu.remapped_rows_correctable AS remapped_rows_correctable,
     gpu.remapped_rows_uncorrectable AS remapped_rows_uncorrectable,
     gpu.row_remap_pending AS row_remap_pending, gpu.row_remap_failed AS row_remap_failed,
-    gpu.shares AS shares, gpu.gaps AS gaps
+    gpu.compute_slices AS compute_slices, gpu.slices AS slices, gpu.shares AS shares, gpu.gaps AS gaps
 FROM sample_inbox
 ARRAY JOIN gpus AS gpu;
 
