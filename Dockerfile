@@ -21,6 +21,8 @@ RUN number=0; machine=$(uname -m)-linux-gnu; \
     done
 
 FROM python:3.11-slim-bookworm
+# The base has no bytecode, and on a read-only disk each start and each health check would compile it again.
+RUN python -m compileall -q -x '/(site-packages|tests?|idlelib|lib2to3)/' /usr/local/lib/python3.11
 COPY --from=build /image /
 ENV LD_LIBRARY_PATH=/opt/nvml/1:/opt/nvml/2:/opt/nvml/3:/opt/nvml/4:/opt/nvml/5 PYTHONUNBUFFERED=1 HOME=/tmp
 USER 65532:65532

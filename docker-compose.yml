@@ -120,6 +120,7 @@ services:
     image: apache/kafka:4.3.1
     restart: unless-stopped
     environment:
+      CLUSTER_ID: Z3B1bGVkZ2VyLXRyaWFsMQ
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_LISTENERS: PLAINTEXT://:9092,HOST://:29092,CONTROLLER://127.0.0.1:9093

@@ -29,19 +29,25 @@ def _fetch_library(folder):
     archive.unlink()
 
 
+def server_command(folder, host, port, config=""):
+    """`config` is more of config.xml. Files in the folder's users.d add users."""
+    require_linux("ClickHouse's binaries")
+    [library] = cached(f"clickhouse-{VERSION}", _fetch_library).rglob("libchdb.so")
+    (folder / "users.xml").write_text(_USERS)
+    users = f"<users_config>{folder}/users.xml</users_config>"
+    (folder / "config.xml").write_text(f"<clickhouse>{users}{config}</clickhouse>")
+    return (
+        *(sys.executable, "-P", Path(__file__).with_name("clickhouse_local.py"), library),
+        *(f"--path={folder}/data", f"--config-file={folder}/config.xml"),
+        *(f"--listen_host={host}", f"--http_port={port}", f"--query={_LISTEN}"),
+    )
+
+
 class Server(Process):
-    def __init__(self, folder):
-        require_linux("ClickHouse's binaries")
-        [library] = cached(f"clickhouse-{VERSION}", _fetch_library).rglob("libchdb.so")
+    def __init__(self, folder, config=""):
         self.port = free_port()
         self.url = f"http://{USER}:{PASSWORD}@127.0.0.1:{self.port}"
-        (folder / "users.xml").write_text(_USERS)
-        (folder / "config.xml").write_text(f"<clickhouse><users_config>{folder}/users.xml</users_config></clickhouse>")
-        super().__init__(
-            *(sys.executable, "-P", Path(__file__).with_name("clickhouse_local.py"), library),
-            *(f"--path={folder}/data", f"--config-file={folder}/config.xml"),
-            *("--listen_host=127.0.0.1", f"--http_port={self.port}", f"--query={_LISTEN}"),
-        )
+        super().__init__(*server_command(folder, "127.0.0.1", self.port, config))
 
     def start(self):
         super().start()

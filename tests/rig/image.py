@@ -1,7 +1,8 @@
-"""The Dockerfile's image without Docker: its RUN lines run here, over this machine's Python as the base image."""
+"""The Dockerfile's image without Docker: its build stage runs here, over this machine's Python as the base image."""
 
 import hashlib
 import io
+import itertools
 import json
 import os
 import re
@@ -16,7 +17,7 @@ from .tools import cached, run
 
 ROOT = Path(__file__).parents[2]
 REPOSITORY, TAG = "localhost/gpuledger", "test"
-_UNUSED = {"site-packages", "test", "idlelib", "tkinter", "ensurepip", "lib2to3", "__pycache__"}
+_UNUSED = re.compile(r"/(site-packages|test|idlelib|tkinter|ensurepip|lib2to3|config-[^/]*)$|\.opt-\d\.pyc$")
 
 
 def _instructions():
@@ -34,20 +35,12 @@ def _add_base(layer):
     """What python:slim would give: the interpreter, its standard library, and the system libraries that they load."""
     python, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
     layer.add(python, "usr/local/bin/python")
-    for each in library.iterdir():
-        if not each.name.startswith("config-"):
-            name = f"usr/local/lib/{library.name}/{each.name}"
-            layer.add(each, name, filter=lambda entry: None if Path(entry.name).name in _UNUSED else entry)
+    layer.add(library, f"usr/local/lib/{library.name}", filter=lambda each: None if _UNUSED.search(each.name) else each)
     system = Path("/lib") / sysconfig.get_config_var("MULTIARCH")
     for_wheels = [system / name for name in ("libstdc++.so.6", "librt.so.1", "libpthread.so.0", "libdl.so.2")]
     loaded = run("ldd", python, *(library / "lib-dynload").glob("*.so"), *for_wheels).stdout
     for path in {*map(Path, re.findall(r"(/\S+) \(0x", loaded)), *for_wheels}:
         layer.add(path.resolve(), str(path if path.name.startswith("ld-") else system / path.name))
-    layer.add("/bin/busybox", "bin/busybox")
-    for name in ("bin/sh", "bin/cat"):
-        link = tarfile.TarInfo(name)
-        link.type, link.linkname = tarfile.SYMTYPE, "busybox"
-        layer.addfile(link)
 
 
 def _pack(tree, layer_file, *, with_base=False):
@@ -66,7 +59,8 @@ def _pack(tree, layer_file, *, with_base=False):
 def build(folder):
     """Returns an archive for `ctr images import`."""
     instructions = _instructions()
-    dependencies, *later_steps = [argument for word, argument in instructions if word == "RUN"]
+    build_stage = itertools.takewhile(lambda instruction: instruction[0] != "FROM", instructions[1:])
+    dependencies, *later_steps = [argument for word, argument in build_stage if word == "RUN"]
     ignored = [line.removeprefix("**/") for line in (ROOT / ".dockerignore").read_text().split()]
     source = shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(*ignored))
 
@@ -75,7 +69,7 @@ def build(folder):
         _pack(cache / "tree", cache / "base.tar", with_base=True)
 
     wanted = re.search(r"(?ms)^dependencies = .*?^]", (ROOT / "pyproject.toml").read_text())[0]
-    inputs = f"{dependencies}{wanted}{(ROOT / 'constraints.txt').read_text()}{sys.version}"
+    inputs = f"{dependencies}{wanted}{(ROOT / 'constraints.txt').read_text()}{sys.version}{_UNUSED.pattern}"
     base = cached(f"image-{hashlib.sha256(inputs.encode()).hexdigest()[:12]}", fetch) / "base.tar"
     for step in later_steps:
         _run_step(step, source, folder / "tree")

@@ -15,7 +15,7 @@ from .processes import GPULEDGER, Process
 from .tools import kubernetes_bin, unavailable
 
 IMAGE = "localhost/busybox:test"
-NODE = "node-1"
+NODE, NODE_IP = "node-1", "192.0.2.1"
 _SCRIPT = Path(__file__).parent / "cluster" / "cluster"
 _PACKAGES = "containerd runc busybox-static containernetworking-plugins iproute2 openssl"
 

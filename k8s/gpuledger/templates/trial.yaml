@@ -54,6 +54,7 @@ spec:
 
 {{- define "gpuledger.part.trial.kafka" -}}
 env:
+  - {name: CLUSTER_ID, value: Z3B1bGVkZ2VyLXRyaWFsMQ}
   - {name: KAFKA_NODE_ID, value: "1"}
   - {name: KAFKA_PROCESS_ROLES, value: "broker,controller"}
   - {name: KAFKA_LISTENERS, value: "PLAINTEXT://:9092,CONTROLLER://127.0.0.1:9093"}

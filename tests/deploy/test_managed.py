@@ -1,0 +1,114 @@
+"""Servers that someone else runs. test_installed.py has the whole pipeline over SCRAM and HTTPS."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpuledger.cli.options import StoreOptions
+from gpuledger.errors import UserError
+from gpuledger.sinks.clickhouse.ledger import dirty_buckets, rebuild
+from gpuledger.sinks.clickhouse.retention import retention_days, set_retention
+from gpuledger.sinks.clickhouse.writer import Writer
+from gpuledger.store.base import QueryRefused, StoreUnavailable, load_sql
+from gpuledger.store.client import ClickHouse
+from gpuledger.store.replication import with_replicated_engine
+from rig import clickhouse, kafka, tls_relay
+from rig.certificates import make_ca, make_certificate
+from rig.processes import Process, free_port, gpuledger, is_listening
+from rig.records import held, sample
+from rig.zookeeper import ZooKeeper
+
+
+@pytest.mark.parametrize("login", ["PLAIN", "certificate"])
+def test_the_processor_logs_in(broker, start, login):
+    if login == "PLAIN":
+        port, how = broker.sasl_port, ("--kafka-user", kafka.USER, "--kafka-mechanism", "plain")
+    else:
+        certificate, key = make_certificate(broker.folder, "processor", "/CN=processor")
+        port, how = broker.tls_port, ("--kafka-cert-file", certificate, "--kafka-key-file", key)
+    topics = kafka.Topics(broker.address, f"login-{login}", partitions=1)
+    topics.send("telemetry", [sample(0, held("a", "a", 10_000))])
+    where = ("--kafka", f"127.0.0.1:{port}", "--topic-prefix", topics.prefix, "--kafka-ca-file", broker.ca_file)
+    processor = start("process", *where, *how, env={"GPULEDGER_KAFKA_PASSWORD": kafka.PASSWORD})
+    processor.wait_until(lambda: topics.read("samples"), "the sample")
+
+
+@pytest.mark.parametrize(("wrong", "said"), [("password", "refused the user or password"), ("CA", "is not trusted")])
+def test_a_wrong_kafka_password_or_ca_is_one_line(broker, tmp_path, wrong, said):
+    ca_file = make_ca(tmp_path) if wrong == "CA" else broker.ca_file
+    password = "hunter2" if wrong == "password" else kafka.PASSWORD
+    login = ("--kafka", f"127.0.0.1:{broker.sasl_port}", "--kafka-user", kafka.USER, "--kafka-ca-file", ca_file)
+    result = gpuledger("process", *login, env={"GPULEDGER_KAFKA_PASSWORD": password}, check=False)
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert said in line
+    assert password not in line
+
+
+def test_clickhouse_over_https(clickhouse_server, tmp_path):
+    ca_file, port = make_ca(tmp_path), free_port()
+    identity = make_certificate(tmp_path, "server", "/CN=server", hosts="IP:127.0.0.1")
+
+    def ask(address, ca_file):
+        url = address.replace("://", f"://{clickhouse.USER}@") + "/default"
+        with contextlib.closing(ClickHouse.server(url, clickhouse.PASSWORD, ca_file)) as server:
+            return server.read("SELECT 42", {}, "CSV")
+
+    relaying = (sys.executable, "-P", tls_relay.__file__, "127.0.0.1", port, clickhouse_server.port, *identity)
+    with Process(*relaying) as relay:
+        relay.wait_until(lambda: is_listening(port), "the relay")
+        assert ask(f"https://127.0.0.1:{port}", ca_file) == b"42\n"
+        for address, wrong_ca, said in (
+            (f"https://127.0.0.1:{port}", None, "Pass its CA"),
+            (f"https://127.0.0.1:{port}", make_ca(tmp_path, "another"), "Pass its CA"),
+            (f"https://localhost:{port}", ca_file, "a name that the certificate lists"),
+            (f"https://127.0.0.1:{port}", tmp_path / "missing", "No such file"),
+            (f"https://127.0.0.1:{port}", Path(__file__), "names a PEM file"),
+            (f"https://127.0.0.1:{clickhouse_server.port}", ca_file, "write http://"),
+            (f"http://127.0.0.1:{port}", ca_file, "Write https://"),
+        ):
+            with pytest.raises(UserError, match=said):
+                ask(address, wrong_ca)
+
+
+def test_a_user_that_may_change_no_setting_can_read_and_cannot_write(clickhouse_server):
+    with StoreOptions(clickhouse=f"{clickhouse_server.url}/for_readers").open_migrated() as store:
+        Writer(store).write([sample(0, held("a", "a", 10_000))])
+    url = f"http://reader@127.0.0.1:{clickhouse_server.port}/for_readers"
+    with contextlib.closing(ClickHouse.server(url, clickhouse.PASSWORD)) as reader:
+        assert reader.read("SELECT count() AS n FROM gpu_samples", {}, "JSONEachRow") == b'{"n":1}\n'
+        with pytest.raises(QueryRefused, match="read-only"):
+            Writer(reader).write([sample(10_000)])
+
+
+def test_replicated_tables_keep_a_ledger_and_a_write_needs_every_replica(tmp_path):
+    """This server cannot host a Replicated database or send parts, so a second replica can only be one that is down."""
+    with ZooKeeper(tmp_path) as keeper:
+        config = f"""<zookeeper><node><host>127.0.0.1</host><port>{keeper.port}</port></node></zookeeper>
+            <default_replica_path>/{{database}}/{{table}}</default_replica_path>
+            <default_replica_name>first</default_replica_name>"""
+        with clickhouse.Server(tmp_path, config) as server:
+            options = StoreOptions(clickhouse=server.url)
+            with options.open(create=True) as store:
+                store.execute(with_replicated_engine(load_sql("gpuledger.sinks.clickhouse", "migrations_table")))
+            with options.open_migrated() as store:
+                engines = "SELECT DISTINCT engine FROM system.tables WHERE database = 'gpuledger'"
+                stored = [name for name in store.read(engines, {}, "TSV").decode().split() if "MergeTree" in name]
+                assert len(stored) > 1
+                assert all(name.startswith("Replicated") for name in stored)
+                set_retention(store, "samples", 7)
+                assert retention_days(store)["samples"] == 7
+
+                writer = Writer(store)
+                for start_ms in (0, 10_000, 10_000, 20_000):
+                    writer.write([sample(start_ms, held("a", "a", 10_000))])
+                    rebuild(store, dirty_buckets(store))
+                assert store.read("SELECT sum(gpu_seconds) FROM ledger WHERE state = 'held'", {}, "CSV") == b"30\n"
+
+                second = "ReplicatedAggregatingMergeTree('/gpuledger/buckets', 'second') ORDER BY (cluster, bucket_ms)"
+                store.execute(f"CREATE TABLE default.buckets AS buckets ENGINE = {second}")
+                store.execute("DETACH TABLE default.buckets")
+                with pytest.raises(StoreUnavailable, match="a write needs them all"):
+                    writer.write([sample(30_000)])
