@@ -92,7 +92,7 @@ sink:
 migrate:
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {memory: 256Mi}
+    limits: {memory: 1Gi}
 
 console:
   enabled: true

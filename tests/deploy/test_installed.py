@@ -136,7 +136,7 @@ def site(tmp_path_factory):
 
 
 def test_every_pod_of_the_chart_gets_ready_on_a_node_with_no_driver(site):
-    site.wait(lambda: len(site.pods()) == 8 and not site.unready("gpuledger"), "the chart's pods")
+    site.wait(lambda: len(site.pods()) == 9 and not site.unready("gpuledger"), "the chart's pods")
     assert {pod["status"]["containerStatuses"][0]["restartCount"] for pod in site.pods()} == {0}
     assert "Keeping samples for 45 days" in site.kubectl("logs", *OURS, "job/gpuledger-migrate")
 
@@ -160,7 +160,7 @@ def test_once_the_operator_mounts_a_driver_the_gpu_is_attributed(site):
 
 def test_the_adapter_answers_through_the_api_server(site):
     root = "/apis/custom.metrics.k8s.io/v1beta2"
-    path = f"{root}/namespaces/default/pods/*/gpu_utilization?labelSelector=app%3Dtrainer"
+    path = f"{root}/namespaces/default/pods/*/gpu_util_percent?labelSelector=app%3Dtrainer"
     answer = site.wait(lambda: site.kubectl("get", "--raw", path, check=False), "the adapter")
     [item] = json.loads(answer)["items"]
     assert item["describedObject"]["name"].startswith("trainer-1-")
@@ -179,7 +179,7 @@ def test_both_consoles_read_as_the_read_only_user_and_ask_for_their_token(site):
     [of_chart] = site.pods("console")
     of_compose = site.kubectl.get("pod", "console", "--namespace", "compose")
     for pod, token in ((of_chart, base64.b64decode(generated).decode()), (of_compose, "local-console-token")):
-        url = f"http://{pod['status']['podIP']}:8480/api/fleet"
+        url = f"http://{pod['status']['podIP']}:8480/api/v1/fleet"
         assert site.servers.fetch(url) is None
         assert gpu_uuid(0) in (site.servers.fetch(url, "--header", f"Authorization: Bearer {token}") or "")
 

@@ -35,7 +35,7 @@ metadata:
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
-  {{- if ne .component "migrate" }}{{/* a hook can run before the release's accounts exist */}}
+  {{- if ne (.like | default .component) "migrate" }}{{/* a hook can run before the release's accounts exist */}}
   serviceAccountName: {{ include "gpuledger.name" $root }}-{{ .like | default .component }}
   {{- end }}
   automountServiceAccountToken: {{ .api | default false }}

@@ -11,7 +11,7 @@ ports:
 {{- $us := list . "console" }}
 {{- $openshift := .Values.openshift.enabled -}}
 {{ include "gpuledger.deployment" (dict "root" . "component" "console" "command" "console" "api" $openshift
-     "parts" (list "reader" "billing" (ternary "oauthProxy" "console" $openshift))) }}
+     "parts" (list "reader" (ternary "oauthProxy" "console" $openshift))) }}
 ---
 apiVersion: v1
 kind: Service

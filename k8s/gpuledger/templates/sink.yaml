@@ -21,4 +21,21 @@ spec:
   template:
     {{- include "gpuledger.pod" (dict "root" . "component" "migrate" "command" "migrate" "once" true
           "parts" (list "writer" "retention")) | nindent 4 }}
+{{- if or .Values.prices .Values.owners }}
+---
+# The console and SQL take prices and owners from the store.
+apiVersion: batch/v1
+kind: Job
+metadata: {{- include "gpuledger.metadata" (list . "load-prices") | nindent 2 }}
+  annotations:
+    helm.sh/hook: post-install,post-upgrade
+    helm.sh/hook-weight: "1"
+    helm.sh/hook-delete-policy: before-hook-creation
+spec:
+  backoffLimit: 1
+  ttlSecondsAfterFinished: 86400
+  template:
+    {{- include "gpuledger.pod" (dict "root" . "component" "load-prices" "like" "migrate" "command" "load-prices" "once" true
+          "parts" (list "writer" "billing")) | nindent 4 }}
+{{- end }}
 {{- end }}
