@@ -6,12 +6,14 @@ ClickHouse behind HTTPS. The tests follow one installation, in order.
 
 import base64
 import json
+import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families as parse_metrics
 
 from rig import image, kafka
 from rig.deploy_tools import CHART, ROOT, compose_config, tool
@@ -190,6 +192,24 @@ def test_both_notifiers_reach_alertmanager(site):
         return {alert["labels"].get("cluster") for alert in alerts}
 
     site.wait(lambda: {"prod-eu", "default"} <= clusters(), "an alert from each")
+
+
+def test_each_service_lives_within_its_memory_request(site):
+    """With -s, this prints the figures in docs/operations.md."""
+
+    def figures(pod):
+        text = site.servers.fetch(f"http://{pod['status']['podIP']}:9400/metrics")
+        samples = {family.name: family.samples[0].value for family in parse_metrics(text) if family.samples}
+        return time.monotonic(), samples["process_cpu_seconds"], samples["process_resident_memory_bytes"] / 2**20
+
+    pods = [pod for pod in site.pods() if pod["status"]["phase"] == "Running"]
+    earlier = [figures(pod) for pod in pods]
+    time.sleep(float(os.environ.get("GPULEDGER_TEST_MEASURE_SECONDS", 0)))
+    for pod, (began, cpu_before, _) in zip(pods, earlier, strict=True):
+        [container] = pod["spec"]["containers"]
+        ended, cpu_seconds, resident_mib = figures(pod)
+        print(f"{container['name']}: {resident_mib:.0f} MiB, {1000 * (cpu_seconds - cpu_before) / (ended - began):.0f}m")
+        assert resident_mib < int(container["resources"]["requests"]["memory"].removesuffix("Mi"))
 
 
 def test_an_upgrade_keeps_generated_secrets_and_runs_the_doctor(site):
