@@ -27,7 +27,8 @@ def live_records(now_ms: int, seed: int) -> Iterator[tuple[int, Record]]:
 
 def week_scenario(week: int, seed: int) -> Scenario:
     scenario = demo_scenario((week + 1) * WEEK_MS, seed * 10_000 + week, days=7)
-    return replace(scenario, pods=[_ended_by(pod, scenario.end_ms) for pod in scenario.pods])
+    # Nothing may outlive its week, since the next one would never end it.
+    return replace(scenario, pods=[_ended_by(pod, scenario.end_ms) for pod in scenario.pods], waiting=[])
 
 
 def _ended_by(pod: SimPod, end_ms: int) -> SimPod:

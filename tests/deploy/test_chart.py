@@ -86,7 +86,7 @@ def test_no_account_can_read_a_secret_and_the_watcher_can_list_pods(admin, api_s
                 kubectl("get", "--raw", path)
         if kubectl("get", "--raw", "/api/v1/pods", check=False):
             may_list_pods.add(name)
-    assert may_list_pods == {"gpuledger-watcher", "gpuledger-adapter"}
+    assert may_list_pods == {"gpuledger-watcher", "gpuledger-doctor", "gpuledger-adapter"}
 
 
 def test_every_argument_and_variable_is_an_option_of_its_command():

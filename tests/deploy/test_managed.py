@@ -8,12 +8,11 @@ import pytest
 
 from gpuledger.cli.options import StoreOptions
 from gpuledger.errors import UserError
-from gpuledger.sinks.clickhouse.ledger import dirty_buckets, rebuild
-from gpuledger.sinks.clickhouse.retention import retention_days, set_retention
+from gpuledger.sinks.clickhouse.migrate import migrate
 from gpuledger.sinks.clickhouse.writer import Writer
-from gpuledger.store.base import QueryRefused, StoreUnavailable, load_sql
+from gpuledger.store.base import QueryRefused, load_sql
 from gpuledger.store.client import ClickHouse
-from gpuledger.store.replication import with_replicated_engine
+from gpuledger.store.replication import replication_of, with_replicated_engine
 from rig import clickhouse, kafka, tls_relay
 from rig.certificates import make_ca, make_certificate
 from rig.processes import Process, free_port, gpuledger, is_listening
@@ -83,32 +82,32 @@ def test_a_user_that_may_change_no_setting_can_read_and_cannot_write(clickhouse_
             Writer(reader).write([sample(10_000)])
 
 
-def test_replicated_tables_keep_a_ledger_and_a_write_needs_every_replica(tmp_path):
-    """This server cannot host a Replicated database or send parts, so a second replica can only be one that is down."""
+class WithoutInserts(ClickHouse):
+    def insert(self, table, json_lines):
+        pass
+
+
+def test_every_table_can_be_a_replicated_one_and_a_write_asks_for_every_replica(tmp_path):
+    """This server has no port for other replicas, so it creates replicated tables and keeps them read-only."""
     with ZooKeeper(tmp_path) as keeper:
         config = f"""<zookeeper><node><host>127.0.0.1</host><port>{keeper.port}</port></node></zookeeper>
             <default_replica_path>/{{database}}/{{table}}</default_replica_path>
             <default_replica_name>first</default_replica_name>"""
-        with clickhouse.Server(tmp_path, config) as server:
-            options = StoreOptions(clickhouse=server.url)
-            with options.open(create=True) as store:
-                store.execute(with_replicated_engine(load_sql("gpuledger.sinks.clickhouse", "migrations_table")))
-            with options.open_migrated() as store:
-                engines = "SELECT DISTINCT engine FROM system.tables WHERE database = 'gpuledger'"
-                stored = [name for name in store.read(engines, {}, "TSV").decode().split() if "MergeTree" in name]
-                assert len(stored) > 1
-                assert all(name.startswith("Replicated") for name in stored)
-                set_retention(store, "samples", 7)
-                assert retention_days(store)["samples"] == 7
+        with (
+            clickhouse.Server(tmp_path, config) as server,
+            contextlib.closing(WithoutInserts.server(server.url)) as store,
+        ):
+            store.create_database()
+            assert not replication_of(store).replicated
+            store.execute(with_replicated_engine(load_sql("gpuledger.sinks.clickhouse", "migrations_table")))
+            migrate(store)
+            engines = store.read("SELECT DISTINCT engine FROM system.tables WHERE database = 'gpuledger'", {}, "TSV")
+            stored = [name for name in engines.decode().split() if "MergeTree" in name]
+            assert len(stored) > 1
+            assert all(name.startswith("Replicated") for name in stored)
 
-                writer = Writer(store)
-                for start_ms in (0, 10_000, 10_000, 20_000):
-                    writer.write([sample(start_ms, held("a", "a", 10_000))])
-                    rebuild(store, dirty_buckets(store))
-                assert store.read("SELECT sum(gpu_seconds) FROM ledger WHERE state = 'held'", {}, "CSV") == b"30\n"
-
-                second = "ReplicatedAggregatingMergeTree('/gpuledger/buckets', 'second') ORDER BY (cluster, bucket_ms)"
-                store.execute(f"CREATE TABLE default.buckets AS buckets ENGINE = {second}")
-                store.execute("DETACH TABLE default.buckets")
-                with pytest.raises(StoreUnavailable, match="a write needs them all"):
-                    writer.write([sample(30_000)])
+            second = "ReplicatedAggregatingMergeTree('/gpuledger/buckets', 'second') ORDER BY (cluster, bucket_ms)"
+            store.execute(f"CREATE TABLE default.buckets AS buckets ENGINE = {second}")
+            store.prepare_to_write()
+            store.execute("CREATE TABLE seen ENGINE = Memory AS SELECT toString(getSetting('insert_quorum'))")
+            assert store.read("SELECT * FROM seen", {}, "TSV") == b"2\n"

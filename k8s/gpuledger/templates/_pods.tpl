@@ -36,7 +36,7 @@ metadata:
   {{- end }}
 spec:
   {{- if ne (.like | default .component) "migrate" }}{{/* a hook can run before the release's accounts exist */}}
-  serviceAccountName: {{ include "gpuledger.name" $root }}-{{ .like | default .component }}
+  serviceAccountName: {{ include "gpuledger.name" $root }}-{{ .component }}
   {{- end }}
   automountServiceAccountToken: {{ .api | default false }}
   # A Service named gpuledger-kafka would set GPULEDGER_KAFKA_*, which are options.

@@ -1,4 +1,8 @@
 {{- with .Values.doctor.node }}
+{{- $parts := list "cluster" "kafka" "node" }}
+{{- if $.Values.pipeline.enabled }}{{ $parts = append $parts "reader" }}{{ end }}
+{{ include "gpuledger.account" (list $ "doctor") }}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -11,5 +15,5 @@ spec:
   ttlSecondsAfterFinished: 3600
   template:
     {{- include "gpuledger.pod" (dict "root" $ "component" "doctor" "like" "agent" "command" "doctor" "node" .
-          "onNode" true "once" true "parts" (list "cluster" "kafka" "node")) | nindent 4 }}
+          "onNode" true "once" true "api" true "parts" $parts) | nindent 4 }}
 {{- end }}

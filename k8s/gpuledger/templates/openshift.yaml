@@ -41,7 +41,11 @@ kind: SecurityContextConstraints
 metadata:
   name: {{ include "gpuledger.clusterWideName" . }}-agent
   labels: {{- include "gpuledger.labels" (list . "agent") | nindent 4 }}
-users: ["system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}-agent"]
+users:
+  - system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}-agent
+  {{- if .Values.doctor.node }}
+  - system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}-doctor
+  {{- end }}
 allowPrivilegedContainer: true
 allowPrivilegeEscalation: true
 allowHostDirVolumePlugin: true

@@ -25,3 +25,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role }}}
 subjects:
   - {{ include "gpuledger.subject" $us }}
+  {{- if .Values.doctor.node }}{{/* it checks these very permissions */}}
+  - {{ include "gpuledger.subject" (list . "doctor") }}
+  {{- end }}
