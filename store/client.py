@@ -144,9 +144,10 @@ class ClickHouse(Store):
     def _client(self, *, read_only: bool) -> Generator[Any]:
         idle = self._idle_clients[read_only]
         with self._explained():
-            try:
+            client = None
+            with contextlib.suppress(IndexError):
                 client = idle.pop()
-            except IndexError:
+            if client is None:  # outside the handler, whose error would pass for the root cause of a failure here
                 client = self._connect(self._database, _SETTINGS | ({"readonly": 2} if read_only else {}))
             try:
                 yield client

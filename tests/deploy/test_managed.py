@@ -66,6 +66,7 @@ def test_clickhouse_over_https(clickhouse_server, tmp_path):
             (f"https://127.0.0.1:{port}", tmp_path / "missing", "No such file"),
             (f"https://127.0.0.1:{port}", Path(__file__), "names a PEM file"),
             (f"https://127.0.0.1:{clickhouse_server.port}", ca_file, "write http://"),
+            (f"https://127.0.0.1:{free_port()}", ca_file, "Connection refused"),
             (f"http://127.0.0.1:{port}", ca_file, "Write https://"),
         ):
             with pytest.raises(UserError, match=said):
