@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from ..clock import HOUR_MS, MINUTE_MS
 from ..schemas import ClusterEvent, Incident, NodeSample, PodState
 from ..schemas.base import Record
+from ..schemas.faults import GpuFault
 from ..schemas.objects import Heartbeat
 from ..schemas.topics import OUTPUT_TOPIC_OF
 from ..schemas.usage import NodeUsage
@@ -70,7 +71,13 @@ class Processor:
         outputs: list[Record] = [record] if type(record) in OUTPUT_TOPIC_OF and not is_copy else []
         incidents: list[Incident] = [] if is_copy else memory.incidents.step(record, memory.pods)
         outputs += incidents
-        outputs += self.alerting.step(memory.alerts, memory.pods, record, incidents, memory.clock_ms, sent_ms)
+        # Either sender may be the late one, and what it reports is news by its own clock.
+        clock_ms = memory.clock_ms
+        if isinstance(record, PodState):
+            clock_ms = memory.watcher_clock_ms
+        elif isinstance(record, GpuFault):
+            clock_ms = memory.agent_clock_ms or clock_ms
+        outputs += self.alerting.step(memory.alerts, memory.pods, record, incidents, clock_ms, sent_ms)
         return outputs
 
 

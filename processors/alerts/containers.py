@@ -6,7 +6,7 @@ from ...clock import MINUTE_MS
 from ...schemas.usage import ContainerUsage, NodeUsage
 from .book import Finding, Who
 from .gpus import crosses, crossing
-from .judge import STALE_MS, WHOLE, Judge, has_ended, spoken, who_is
+from .judge import STALE_MS, WHOLE, Judge, had_ended, spoken, who_is
 from .rules import CONTAINER_FIELD, Rule
 
 # Growth counts only in the upper part of the limit: most programs grow quickly while they start.
@@ -26,7 +26,7 @@ def judge_usage(judge: Judge, rules: list[Rule], usage: NodeUsage) -> None:
             if verdict is None or not (verdict or rule.name in judge.book.conditions):
                 continue
             pod = judge.pods.by_uid.get(used.pod_uid)
-            if pod is None or not used.container or has_ended(pod.state):
+            if pod is None or not used.container or had_ended(pod.state, usage.end_ms):
                 continue
             subject, who = f"{used.pod_uid}/{used.container}", who_is(pod.state)
             if verdict and judge.applies(rule, who):

@@ -7,7 +7,7 @@ from typing import Any
 from ...schemas import GpuSample, NodeSample, Share
 from ...schemas.samples import MigSlice
 from .book import Finding, Holding, Who
-from .judge import STALE_MS, WHOLE, Judge, has_ended, spoken
+from .judge import STALE_MS, WHOLE, Judge, had_ended, spoken
 from .rules import GPU_FIELD, Rule
 
 _SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "software thermal", 0x40: "hardware thermal", 0x80: "power brake"}
@@ -175,7 +175,7 @@ def _who(judge: Judge, share: Share) -> Who:
 
 def _is_subject(judge: Judge, rule: Rule, who: Who) -> bool:
     pod = judge.pods.by_uid.get(who.pod_uid)
-    return not (pod and has_ended(pod.state)) and judge.applies(rule, who)
+    return not (pod and had_ended(pod.state, judge.book.sampled_ms)) and judge.applies(rule, who)
 
 
 def _judge_devices(judge: Judge, rule: Rule, sample: NodeSample) -> None:

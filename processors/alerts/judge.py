@@ -116,7 +116,8 @@ class Judge:
         for name, conditions in list(self.book.conditions.items()):
             if name in self._rules and self._rules[name].nature != "event":
                 for subject in (pod.uid, *(f"{pod.uid}/{container.name}" for container in pod.containers)):
-                    if subject in conditions:
+                    # A reading that has not fired is left to go stale: the agent's last samples may be late.
+                    if subject in conditions and (conditions[subject].alert or self._rules[name].nature == "state"):
                         self.close(name, subject, pod.seen_ms, "cleared" if pod.closes_pending else "gone")
 
     def close_all(self, time_ms: int, resolution: str) -> None:
@@ -234,6 +235,11 @@ def who_is(pod: PodState) -> Who:
 
 def has_ended(pod: PodState) -> bool:
     return pod.deleted or pod.closes_pending or pod.phase in ("Succeeded", "Failed")
+
+
+def had_ended(pod: PodState, by_ms: int) -> bool:
+    """Readings from an agent's spool come after the news of the pod's end, and still count."""
+    return has_ended(pod) and pod.seen_ms <= by_ms
 
 
 def spoken(duration_ms: int) -> str:

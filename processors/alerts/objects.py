@@ -86,10 +86,8 @@ def judge_autoscaler(judge: Judge, rule: Rule, autoscaler: AutoscalerState) -> N
 
 
 def judge_incident(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) -> None:
-    if incident.withdrawn:
+    if incident.withdrawn or not incident.cause.startswith("oom_" if rule.check == "oom_kill" else "evicted_"):
         return _withdraw(judge, rule, incident, clock_ms)
-    if not incident.cause.startswith("oom_" if rule.check == "oom_kill" else "evicted_"):
-        return
     who = Who(
         incident.namespace,
         incident.pod,
@@ -115,9 +113,11 @@ def judge_incident(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) 
 
 
 def _withdraw(judge: Judge, rule: Rule, incident: Incident, clock_ms: int) -> None:
+    """If an earlier revision of this incident raised the rule's alert, that was a mistake."""
     condition = judge.book.conditions.get(rule.name, {}).get(incident.pod_uid)
     alert = condition and condition.alert
-    if alert and (alert.evidence["kind"], alert.evidence["restart_count"]) == (incident.kind, incident.restart_count):
+    identity = (incident.container, incident.kind, incident.restart_count)
+    if alert and (alert.container, alert.evidence["kind"], alert.evidence["restart_count"]) == identity:
         judge.close(rule.name, incident.pod_uid, clock_ms, "cleared")
 
 

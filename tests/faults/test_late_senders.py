@@ -1,0 +1,62 @@
+"""After an outage the agents and the watcher deliver their backlogs in any order."""
+
+import pytest
+from msgspec import structs
+
+from gpuledger.cli.pipeline import LocalProcessor
+from gpuledger.processors.alerts.engine import Alerting
+from gpuledger.processors.step import Memory, Processor
+from gpuledger.schemas import Alert, Incident
+from gpuledger.schemas.objects import Heartbeat
+from rig.busy_cluster import by_sender, records_by_hour
+
+
+def outputs(records):
+    return list(LocalProcessor(Processor()).process(records))
+
+
+def outcome(records):
+    """Without `host_memory_near_limit` and `memory_used_bytes`, which docs/delivery.md lists as limits."""
+    found = outputs(records)
+    incidents = sorted((each for each in found if isinstance(each, Incident)), key=lambda each: each.revision)
+    final = {(each.pod_uid, each.container, each.restart_count, each.kind): each for each in incidents}
+    alerts = {(each.rule, each.fingerprint) for each in found if isinstance(each, Alert)}
+    return (
+        {alert for alert in alerts if alert[0] != "host_memory_near_limit"},
+        [
+            structs.replace(each, revision=0, memory_used_bytes=None)
+            for _, each in sorted(final.items())
+            if not each.withdrawn
+        ],
+    )
+
+
+@pytest.mark.parametrize("agents_are_late", [False, True])
+def test_an_hours_lateness_changes_no_alert_or_incident(agents_are_late):
+    before, hour, after = records_by_hour(3, seed=2)
+    expected = outcome([*before, *hour, *after])
+    assert {rule for rule, _ in expected[0]} >= {"oom_kill", "eviction", "gpu_idle", "gpu_memory_full"}
+    agents, watcher = by_sender(hour)
+    reordered = watcher + agents if agents_are_late else agents + watcher
+    assert outcome([*before, *reordered, *after]) == expected
+
+
+@pytest.mark.parametrize(
+    ("revised", "statuses"),
+    [
+        ({"withdrawn": True}, ["firing", "resolved"]),
+        ({"cause": "error"}, ["firing", "resolved"]),
+        ({"cause": "error", "container": "another"}, ["firing"]),
+    ],
+)
+def test_an_alert_resolves_when_later_evidence_says_that_it_was_no_oom_kill(revised, statuses):
+    found = outputs(records_by_hour(1, seed=2)[0])
+    kill = next(each for each in found if isinstance(each, Incident) and each.cause.startswith("oom_"))
+    alerting, memory = Alerting(), Memory()
+    beat = Heartbeat(cluster=kill.cluster, node=kill.node, seen_ms=kill.time_ms)
+    alerts = [
+        alert
+        for incident in (kill, structs.replace(kill, **revised))
+        for alert in alerting.step(memory.alerts, memory.pods, beat, [incident], kill.time_ms, None)
+    ]
+    assert [alert.status for alert in alerts] == statuses
