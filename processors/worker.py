@@ -213,6 +213,8 @@ def _credentials(settings: KafkaSettings) -> Any:
 
 
 class _BatchingThread(driver.AIOKafkaConsumerThread):
+    logger = driver.logger  # or Faust's chatter would count as ours
+
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer: Any = super()._create_worker_consumer(transport)
         # Faust has no setting for either.
@@ -235,5 +237,7 @@ class _BatchingThread(driver.AIOKafkaConsumerThread):
 
 
 class _BatchingConsumer(driver.Consumer):
+    logger = driver.logger
+
     def _new_consumer_thread(self) -> driver.AIOKafkaConsumerThread:
         return _BatchingThread(self, loop=self.loop, beacon=self.beacon)  # pyright: ignore[reportUnknownMemberType]

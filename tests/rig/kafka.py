@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from gpuledger.schemas import encode
@@ -16,6 +16,8 @@ from .tools import cached, program, run, with_path
 
 VERSION = "4.3.1"
 USER, PASSWORD = "ledger", "correct-horse"
+
+_QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 _POM = f"""<project><modelVersion>4.0.0</modelVersion>
 <groupId>test</groupId><artifactId>broker</artifactId><version>1</version><dependencies>
@@ -61,7 +63,8 @@ def _fetch_jars(folder):
 class Broker(Process):
     """It listens in plain text, with SASL over TLS, and for client certificates signed by `ca_file`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *, starts_often=False):
+        """With `starts_often` Java does not optimise, which saves CPU at the start and spoils a benchmark."""
         java = (_java(), "-cp", cached(f"kafka-{VERSION}", _fetch_jars) / "libs" / "*")
         self.folder = folder
         ports = {name: free_port() for name in ("port", "sasl_port", "tls_port", "controller_port")}
@@ -73,12 +76,22 @@ class Broker(Process):
         settings = folder / "server.properties"
         settings.write_text(_SETTINGS.format(folder=folder, user=USER, password=PASSWORD, **ports))
         scram = ("--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]")
-        run(*java, "kafka.tools.StorageTool", "format", "-t", "Z3B1bGVkZ2VyLXRlc3RzMQ", "-c", settings, *scram)
-        super().__init__(*java, "-Xmx512m", "kafka.Kafka", settings)
+        run(
+            *java,
+            *_QUICK_START,
+            "kafka.tools.StorageTool",
+            "format",
+            "-t",
+            "Z3B1bGVkZ2VyLXRlc3RzMQ",
+            "-c",
+            settings,
+            *scram,
+        )
+        super().__init__(*java, *(_QUICK_START if starts_often else ()), "-Xmx512m", "kafka.Kafka", settings)
 
     def start(self):
         super().start()
-        self.wait_until(lambda: is_listening(self.port), "Kafka's port")
+        self.wait_until(lambda: is_listening(self.port), "Kafka's port", seconds=180)
         self.wait_until(self._answers, "Kafka")
 
     def _answers(self):
@@ -119,7 +132,7 @@ class Topics:
 
         async def send_all():
             await ensure_topics(self.settings)
-            async with AIOKafkaProducer(bootstrap_servers=self.address) as producer:
+            async with AIOKafkaProducer(bootstrap_servers=self.address, enable_idempotence=True) as producer:
                 pairs = (each if isinstance(each, tuple) else (each.key.encode(), encode(each)) for each in messages)
                 sent = [await producer.send(f"{self.prefix}.{suffix}", value, key) for key, value in pairs]
                 await asyncio.gather(*sent)
@@ -147,11 +160,29 @@ class Topics:
         async def measure():
             partitions = [partition for suffix in suffixes for partition in self._partitions_of(suffix)]
             group = f"{self.prefix}.{service}"
-            async with AIOKafkaConsumer(bootstrap_servers=self.address, group_id=group) as consumer:
+            async with AIOKafkaConsumer(
+                bootstrap_servers=self.address, group_id=group, enable_auto_commit=False
+            ) as consumer:
                 ends = await consumer.end_offsets(partitions)
                 return sum([end - (await consumer.committed(each) or 0) for each, end in ends.items() if end])
 
         return asyncio.run(measure())
+
+    def reset_group(self, service, *suffixes):
+        """To the start. The broker refuses while the group has members, so this is False until they are missed."""
+
+        async def reset():
+            offsets = {partition: 0 for suffix in suffixes for partition in self._partitions_of(suffix)}
+            group = {"group_id": f"{self.prefix}.{service}", "enable_auto_commit": False}
+            async with AIOKafkaConsumer(bootstrap_servers=self.address, **group) as consumer:
+                consumer.assign(list(offsets))
+                try:
+                    await consumer.commit(offsets)
+                except errors.KafkaError:
+                    return False
+            return True
+
+        return asyncio.run(reset())
 
     def is_drained(self):
         return not self.lag("process", "telemetry") and not self.lag(

@@ -47,7 +47,11 @@ class Process:
         descriptor, name = tempfile.mkstemp(prefix="gpuledger-test-", suffix=".log")
         os.close(descriptor)
         self._log = Path(name)
-        self.start()
+        try:
+            self.start()
+        except AssertionError:  # a server that never got ready must not outlive the test
+            self.__exit__()
+            raise
 
     def start(self):
         with self._log.open("ab") as log:
