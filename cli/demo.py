@@ -27,7 +27,7 @@ def demo(
     no_serve: Annotated[bool, option("--no-serve", "Print the report and exit.")] = False,
     seed: Annotated[int, option("--seed", "Another seed gives another past.")] = 1,
 ) -> None:
-    """Put five weeks of a simulated cluster through the real pipeline, and serve its console. With --data, the store stays."""
+    """Put five simulated weeks through the real pipeline, and serve the console. With --data, the store stays."""
     from ..processors.step import Processor
     from ..reports.chargeback import hours_by_namespace
     from ..reports.period import stored_clusters

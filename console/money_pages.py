@@ -1,0 +1,189 @@
+"""Chargeback and its downloads, the month so far, and waste."""
+
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from ..errors import UserError
+from ..reports.bill import Bill, BillRequest, read_bill
+from ..reports.chargeback import bill_table, corrections_notice, dimensions
+from ..reports.focus import FOCUS_BY, focus_table
+from ..reports.formats import as_csv, as_json
+from ..reports.period import local_day, month_before
+from ..reports.statement import STATEMENT_BY, statements_html
+from ..reports.table import Table
+from ..store.base import QueryRefused, StoreUnavailable
+from .recent import Dated
+from .visit import Visit
+
+_MOST_LINES = 500
+_TEAMS_ON_FLEET_PAGE = 8
+
+
+class TeamCost(msgspec.Struct):
+    team: str
+    gpu_hours: Decimal
+    cost: Decimal | None
+    idle_cost: Decimal | None
+
+
+class MonthSoFar(msgspec.Struct):
+    """`cost` is of all capacity, or of the viewer's teams if they are limited. `teams` has the largest."""
+
+    month: str
+    made_ms: int
+    currency: str
+    problem: str  # why there is no cost, although prices are loaded
+    gpu_hours: Decimal
+    cost: Decimal | None
+    coverage_percent: float | None
+    teams: list[TeamCost]
+
+
+class ChargebackPage(msgspec.Struct):
+    """`lines` and `total` have the columns of `gpuledger chargeback`. Only the first 500 of `line_count` are here."""
+
+    title: str
+    month: str
+    months: list[str]
+    by: list[str]
+    made_ms: int
+    currency: str
+    is_closed: bool
+    line_count: int
+    lines: list[dict[str, Any]]
+    total: dict[str, Any]
+    by_state: list[dict[str, Any]]
+    remarks: list[str]
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    content_type: str
+    text: str
+
+
+def month_so_far(visit: Visit) -> MonthSoFar:
+    month = _month_of(visit, visit.at_ms - 1)
+    cluster = visit.cluster if visit.clusters else ""
+    request, problem = BillRequest(visit.rules, month, teams=visit.audience.teams, cluster=cluster), ""
+    try:
+        kept = _recent_bill(visit, request, ["team"])
+    except (StoreUnavailable, QueryRefused):
+        raise
+    except UserError as error:  # a model with no price must not take the fleet page with it
+        problem = error.cause
+        kept = _recent_bill(visit, replace(request, rules=type(visit.rules)(timezone=visit.rules.timezone)), ["team"])
+    bill = kept.result
+    lines = bill.lines(["team"])
+    capacity_us = sum(each.gpu_us for each in bill.charges)
+    observed_us = sum(each.gpu_us for each in bill.charges if each.state in ("held", "unheld"))
+    priced = bool(bill.currency)
+    return MonthSoFar(
+        month=month,
+        made_ms=kept.made_ms,
+        currency=bill.currency,
+        problem=problem,
+        gpu_hours=sum((line.gpu_hours for line in lines), Decimal(0)),
+        cost=sum((line.total_cost for line in lines), Decimal(0)) if priced else None,
+        coverage_percent=10_000 * observed_us // capacity_us / 100 if capacity_us else None,
+        teams=[
+            TeamCost(line.values["team"], line.gpu_hours, *((line.total_cost, line.idle_cost) if priced else (None, None)))
+            for line in lines
+            if line.state == "held"
+        ][:_TEAMS_ON_FLEET_PAGE],
+    )
+
+
+def chargeback_page(visit: Visit) -> ChargebackPage:
+    request, by = _request(visit), _grouping(visit)
+    kept = _recent_bill(visit, request, by)
+    bill = kept.result
+    table = bill_table(bill, by)
+    notice = bill.may_have_corrections and visit.recent.get(
+        ("corrections", request), lambda: corrections_notice(visit.store, bill)
+    )
+    return ChargebackPage(
+        title=table.title,
+        month=request.month or "",
+        months=_stored_months(visit),
+        by=by,
+        made_ms=kept.made_ms,
+        currency=bill.currency,
+        is_closed=bool(bill.checksum),
+        line_count=len(table.rows),
+        lines=replace(table, rows=table.rows[:_MOST_LINES]).objects(),
+        total=dict(zip(table.columns, table.totals or (), strict=True)),
+        by_state=bill_table(bill, ["team"] if "team" in by else []).objects(),
+        remarks=[note for note in (*table.notes, notice and notice.result) if note and note not in visit.notes],
+    )
+
+
+def bill_download(visit: Visit) -> Download:
+    """What the command prints, always fresh and whole."""
+    request, by = _request(visit), _grouping(visit)
+    name = re.sub(r"[^A-Za-z0-9._-]+", "_", "-".join(filter(None, ("gpu-bill", request.month, visit.query.get("team")))))
+    match visit.query.get("format", "csv").lower():
+        case "csv":
+            return Download(f"{name}.csv", "text/csv", as_csv(_table(visit, request, by)))
+        case "json":
+            return Download(f"{name}.json", "application/json", as_json(_table(visit, request, by)))
+        case "focus":
+            return Download(f"{name}-focus.csv", "text/csv", as_csv(focus_table(_bill(visit, request, FOCUS_BY))))
+        case "html":
+            return Download(f"{name}.html", "text/html", statements_html(visit.store, _bill(visit, request, STATEMENT_BY)))
+        case other:
+            raise UserError(f"A bill has no format {other!r}", "Give csv, json, focus or html.")
+
+
+def _table(visit: Visit, request: BillRequest, by: list[str]) -> Table:
+    return bill_table(_bill(visit, request, by), by)
+
+
+def _grouping(visit: Visit) -> list[str]:
+    return dimensions([visit.query.get("by") or "team"])
+
+
+def _request(visit: Visit) -> BillRequest:
+    """For `month`, else for `from` and `to`, else for the latest month."""
+    teams = visit.audience.teams
+    if team := visit.query.get("team"):
+        teams = frozenset(filter(visit.audience.sees_team, [team]))
+    request = BillRequest(
+        visit.rules,
+        teams=teams,
+        cluster=visit.cluster,
+        namespace=visit.query.get("namespace", ""),
+        workload=visit.query.get("workload", ""),
+    )
+    if visit.query.get("from") and not visit.query.get("month"):
+        return replace(request, from_ms=visit.span.from_ms, to_ms=visit.span.to_ms)
+    return replace(request, month=visit.query.get("month") or _month_of(visit, visit.newest_ms - 1))
+
+
+def _recent_bill(visit: Visit, request: BillRequest, by: list[str]) -> Dated[Bill]:
+    """One bill serves every team: it is filtered as its lines are made."""
+    whole = replace(request, teams=None)
+    kept = visit.recent.get((whole, *by), lambda: _bill(visit, whole, by))
+    return Dated(replace(kept.result, request=replace(kept.result.request, teams=request.teams)), kept.made_ms)
+
+
+def _bill(visit: Visit, request: BillRequest, by: Any) -> Bill:
+    with visit.discreet():
+        return read_bill(visit.store, request, by)
+
+
+def _month_of(visit: Visit, time_ms: int) -> str:
+    return f"{local_day(time_ms, visit.rules.zone):%Y-%m}"
+
+
+def _stored_months(visit: Visit) -> list[str]:
+    first = _month_of(visit, min((each.from_ms for each in visit.clusters), default=visit.newest_ms))
+    months = [_month_of(visit, visit.newest_ms - 1)]
+    while months[-1] > first:
+        months.append(month_before(months[-1]))
+    return months
