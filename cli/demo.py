@@ -3,7 +3,8 @@ import contextlib
 import functools
 import shlex
 from dataclasses import replace
-from typing import Annotated
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated
 
 from ..clock import now_ms
 from ..errors import UserError
@@ -14,9 +15,15 @@ from .output import say, show
 from .scratch import named_or_temporary
 from .service import run_service
 
+if TYPE_CHECKING:
+    from ..pricing.prices import Prices
+
+_USD_PER_GPU_HOUR = {"h100": "3.20", "a100": "1.60", "l4": "0.55"}  # made up
 _SUGGESTIONS = (
     "chargeback --by namespace",
-    'sql "SELECT time, namespace, pod, cause FROM incidents ORDER BY time DESC LIMIT 5"',
+    "waste",
+    "incidents",
+    "rightsize",
     "sql \"SELECT labels['team'] AS team, sum(gpu_seconds) / 3600 AS hours FROM ledger GROUP BY team\"",
 )
 
@@ -29,7 +36,10 @@ def demo(
 ) -> None:
     """Put five simulated weeks through the real pipeline, and serve the console. With --data, the store stays."""
     from ..processors.step import Processor
-    from ..reports.chargeback import hours_by_namespace
+    from ..pricing.rules import Rules
+    from ..reports.bill import BillRequest
+    from ..reports.chargeback import chargeback
+    from ..reports.stored_rules import load_rules, loaded_rules
     from ..reports.period import stored_clusters
     from ..simulator.demo import CLUSTER, demo_scenario
     from .pipeline import play_into
@@ -41,7 +51,14 @@ def demo(
             say("This store has the simulated cluster already. For a fresh one, give another --data folder.")
         else:
             play_into(store, demo_scenario(now_ms(), seed), Processor())
-        show(hours_by_namespace(store))
+        # A store that has real clusters or prices keeps its own rules.
+        if len(stored_clusters(store)) == 1 and loaded_rules(store) == Rules():
+            load_rules(store, Rules(_prices(CLUSTER)), now_ms())
+        rules = loaded_rules(store)
+        bill = chargeback(store, BillRequest(rules if rules.prices == _prices(CLUSTER) else Rules(), cluster=CLUSTER), ["team"])
+        if "cost" in bill.columns:
+            bill.notes.append("Its prices are simulated too.")
+        show(bill)
         if no_serve and options is not store_options:
             print("\nTo keep the store and ask your own questions: gpuledger demo --no-serve --data demo-data")
             return
@@ -50,6 +67,15 @@ def demo(
         print(*(f"  gpuledger {suggestion} {where}" for suggestion in _SUGGESTIONS), sep="\n", flush=True)
         if not no_serve:
             run_service(functools.partial(_serve, console, store))
+
+
+def _prices(cluster: str) -> "Prices":
+    from ..pricing.prices import Price, Prices
+
+    return Prices("USD", tuple(
+        Price(line=line, model=model, per_gpu_hour=Decimal(price), cluster=cluster, node_labels=(), mig_profile="")
+        for line, (model, price) in enumerate(_USD_PER_GPU_HOUR.items(), start=1)
+    ))
 
 
 async def _serve(console: ConsoleOptions, store: Store, stop: asyncio.Event) -> None:

@@ -6,6 +6,7 @@ from ..reports.attention import Attention, attention_at
 from ..reports.charts import Chart, Span
 from ..reports.fleet import FleetGpu, FleetTotals, fleet_at, fleet_charts, fleet_totals
 from ..reports.gpu_history import Fault, GpuIdentity, Stint, gpu_charts, gpu_faults, gpu_identity, gpu_stints
+from .money_pages import MonthSoFar, month_so_far
 from .visit import NotFound, Visit
 
 
@@ -13,6 +14,7 @@ class FleetPage(msgspec.Struct):
     span: Span
     at_ms: int
     totals: FleetTotals
+    month: MonthSoFar
     attention: Attention
     charts: list[Chart]
     gpus: list[FleetGpu]
@@ -29,10 +31,11 @@ class GpuPage(msgspec.Struct):
 
 def fleet_page(visit: Visit) -> FleetPage:
     store, span = visit.store, visit.span
+    month = visit.start(month_so_far, visit)
     charts = visit.start(fleet_charts, store, visit.cluster, span)
     attention = visit.start(attention_at, store, visit.audience, span.to_ms, visit.cluster)
     gpus = fleet_at(store, visit.cluster, visit.at_ms)
-    return FleetPage(span, visit.at_ms, fleet_totals(gpus), attention.result(), charts.result(), gpus)
+    return FleetPage(span, visit.at_ms, fleet_totals(gpus), month.result(), attention.result(), charts.result(), gpus)
 
 
 def gpu_page(visit: Visit) -> GpuPage:

@@ -1,6 +1,7 @@
 """Chargeback and its downloads, the month so far, and waste."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -8,13 +9,14 @@ from typing import Any
 import msgspec
 
 from ..errors import UserError
+from ..pricing.rules import Rules
 from ..reports.bill import Bill, BillRequest, read_bill
 from ..reports.chargeback import bill_table, corrections_notice, dimensions
 from ..reports.focus import FOCUS_BY, focus_table
 from ..reports.formats import as_csv, as_json
 from ..reports.period import local_day, month_before
 from ..reports.statement import STATEMENT_BY, statements_html
-from ..reports.table import Table
+from ..reports.table import Table, figure
 from ..store.base import QueryRefused, StoreUnavailable
 from .recent import Dated
 from .visit import Visit
@@ -56,7 +58,7 @@ class ChargebackPage(msgspec.Struct):
     line_count: int
     lines: list[dict[str, Any]]
     total: dict[str, Any]
-    by_state: list[dict[str, Any]]
+    by_state: dict[str, Decimal]  # the cost, or the hours if there are no prices
     remarks: list[str]
 
 
@@ -77,7 +79,7 @@ def month_so_far(visit: Visit) -> MonthSoFar:
         raise
     except UserError as error:  # a model with no price must not take the fleet page with it
         problem = error.cause
-        kept = _recent_bill(visit, replace(request, rules=type(visit.rules)(timezone=visit.rules.timezone)), ["team"])
+        kept = _recent_bill(visit, replace(request, rules=Rules(timezone=visit.rules.timezone)), ["team"])
     bill = kept.result
     lines = bill.lines(["team"])
     capacity_us = sum(each.gpu_us for each in bill.charges)
@@ -118,7 +120,7 @@ def chargeback_page(visit: Visit) -> ChargebackPage:
         line_count=len(table.rows),
         lines=replace(table, rows=table.rows[:_MOST_LINES]).objects(),
         total=dict(zip(table.columns, table.totals or (), strict=True)),
-        by_state=bill_table(bill, ["team"] if "team" in by else []).objects(),
+        by_state=_by_state(table),
         remarks=[note for note in (*table.notes, notice and notice.result) if note and note not in visit.notes],
     )
 
@@ -138,6 +140,14 @@ def bill_download(visit: Visit) -> Download:
             return Download(f"{name}.html", "text/html", statements_html(visit.store, _bill(visit, request, STATEMENT_BY)))
         case other:
             raise UserError(f"A bill has no format {other!r}", "Give csv, json, focus or html.")
+
+
+def _by_state(table: Table) -> dict[str, Decimal]:
+    amount = table.columns.index("gpu_hours") if "cost" not in table.columns else -1
+    sums: dict[str, Decimal] = {}
+    for row in table.rows:
+        sums[row[0]] = figure(sums.get(row[0], 0) + row[amount], row[amount].places)
+    return sums
 
 
 def _table(visit: Visit, request: BillRequest, by: list[str]) -> Table:
@@ -172,7 +182,7 @@ def _recent_bill(visit: Visit, request: BillRequest, by: list[str]) -> Dated[Bil
     return Dated(replace(kept.result, request=replace(kept.result.request, teams=request.teams)), kept.made_ms)
 
 
-def _bill(visit: Visit, request: BillRequest, by: Any) -> Bill:
+def _bill(visit: Visit, request: BillRequest, by: Sequence[str]) -> Bill:
     with visit.discreet():
         return read_bill(visit.store, request, by)
 

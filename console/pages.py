@@ -6,6 +6,8 @@ import msgspec
 
 from ..reports.search import Found, search
 from .fleet_pages import fleet_page, gpu_page
+from .incidents_page import incidents_page
+from .money_pages import chargeback_page
 from .pod_pages import namespace_page, pod_page, workload_page
 from .visit import Visit
 
@@ -23,5 +25,7 @@ PAGES: dict[str, Page] = {
     "namespace": namespace_page,
     "workload": workload_page,
     "pod": pod_page,
+    "incidents": incidents_page,
+    "chargeback": chargeback_page,
     "search": _search_page,
 }

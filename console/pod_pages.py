@@ -6,15 +6,37 @@ from typing import Any
 import msgspec
 
 from ..clock import DAY_MS, MINUTE_MS
-from ..reports.attention import Attention, attention_at
+from ..reports.attention import Attention, StuckAutoscaler, attention_at
 from ..reports.charts import Chart, Span
 from ..reports.group_history import HeldGpu, PodIncident, gpu_use_charts, group_incidents, held_gpus, host_memory_charts
 from ..reports.pod_groups import Pod, PodGroup, Subject, Workload
+from ..reports.explain_group import explain_workload
+from ..reports.explain_pod import explain_pod
+from ..reports.explanation import Explanation
+from ..reports.hpa_output import waste_in_words
+from ..reports.hpa_stored import explain_stored
+from ..reports.limited_history import LimitedHistory
+from ..reports.rightsize import rightsize
+from ..reports.sizing import Advice
 from .time_range import names_a_range
 from .visit import NotFound, Visit
 
 _ALWAYS = Span(0, 2**62)
 _LONGEST_LIFE_SHOWN_MS = 30 * DAY_MS
+
+
+class AutoscalerFinding(msgspec.Struct):
+    cause: str
+    summary: str
+    evidence: list[str]
+    fix: str
+    command: str
+
+
+class AutoscalerExplanation(msgspec.Struct):
+    autoscaler: str
+    findings: list[AutoscalerFinding]
+    waste: str
 
 
 class _GroupPage(msgspec.Struct, kw_only=True):
@@ -30,11 +52,16 @@ class NamespacePage(_GroupPage, kw_only=True):
 
 
 class WorkloadPage(_GroupPage, kw_only=True):
+    explanation: Explanation
+    sizing: list[Advice]
+    autoscalers: list[AutoscalerExplanation]
     pods: list[Pod]
 
 
 class PodPage(_GroupPage, kw_only=True):
     pod: Pod
+    explanation: Explanation
+    sizing: list[Advice]
     gpus: list[HeldGpu]
     namesakes: list[Pod]
 
@@ -49,7 +76,14 @@ def workload_page(visit: Visit) -> WorkloadPage:
     subject = Subject(visit.one_cluster(), visit.required("namespace"), visit.required("kind"), visit.required("name"))
     group = _existing_group(visit, subject)
     common = _start_common(visit, group, visit.span)
-    return WorkloadPage(pods=group.pods(visit.span), **common())
+    sizing, pods = visit.start(_sizing, visit, subject), visit.start(group.pods, visit.span)
+    history = LimitedHistory(visit.store, visit.audience)
+    why = explain_workload(history, subject.namespace, subject.workload, subject.cluster, subject.workload_kind)
+    fields = common()
+    autoscalers = [
+        _autoscaler_explained(visit, stuck) for stuck in fields["attention"].stuck_autoscalers if group.is_whole
+    ]
+    return WorkloadPage(explanation=why, sizing=sizing.result(), autoscalers=autoscalers, pods=pods.result(), **fields)
 
 
 def pod_page(visit: Visit) -> PodPage:
@@ -64,8 +98,31 @@ def pod_page(visit: Visit) -> PodPage:
     group = group.narrowed_to(pod.pod_uid)
     span = visit.span if names_a_range(visit.query) else _life_of(pod, visit.latest_ms)
     common = _start_common(visit, group, span)
+    gpus = visit.start(held_gpus, group, span)
+    sizing = visit.start(_sizing, visit, Subject(named.cluster, named.namespace, pod.workload_kind, pod.workload))
+    why = explain_pod(LimitedHistory(visit.store, visit.audience), named.namespace, pod.pod, named.cluster, pod.pod_uid)
     namesakes = [other for other in of_name.result() if other.pod_uid != pod.pod_uid]
-    return PodPage(pod=pod, gpus=held_gpus(group, span), namesakes=namesakes, **common())
+    return PodPage(
+        pod=pod, explanation=why, sizing=sizing.result(), gpus=gpus.result(), namesakes=namesakes, **common()
+    )
+
+
+def _sizing(visit: Visit, workload: Subject) -> list[Advice]:
+    """It pools all the pods of a workload, so it is for those who may see them all."""
+    if not workload.workload or not PodGroup.of(visit.store, visit.audience, workload).is_whole:
+        return []
+    where = (workload.cluster, workload.namespace, workload.workload)
+    advices = visit.recent.get(("sizing", *where), lambda: rightsize(visit.store, *where)).result
+    return [advice for advice in advices if advice.workload_kind == workload.workload_kind]
+
+
+def _autoscaler_explained(visit: Visit, stuck: StuckAutoscaler) -> AutoscalerExplanation:
+    found = explain_stored(visit.store, stuck.namespace, stuck.autoscaler, visit.latest_ms, stuck.cluster)
+    findings = [
+        AutoscalerFinding(each.cause, each.summary, each.evidence, each.fix, each.patch.command if each.patch else "")
+        for each in found.findings
+    ]
+    return AutoscalerExplanation(stuck.autoscaler, findings, waste_in_words(found.waste))
 
 
 def _life_of(pod: Pod, latest_ms: int) -> Span:

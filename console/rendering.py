@@ -12,6 +12,9 @@ import msgspec
 from markupsafe import Markup, escape
 
 from ..clock import from_ms
+from ..pricing.money import minor_places
+from ..reports.amounts import amount_text
+from ..reports.formats import as_text
 from ..reports.gpu_history import Stint
 from .assets import Asset
 from .time_range import DEFAULT_RANGE, PRESETS
@@ -19,7 +22,8 @@ from .time_range import DEFAULT_RANGE, PRESETS
 _UNKNOWN = "\N{EN DASH}"
 _KEPT_IN_LINKS = ("cluster", "range", "from", "to")
 
-encode_json = msgspec.json.Encoder(decimal_format="number").encode
+# The hook is for a table's figures, which are a subclass.
+encode_json = msgspec.json.Encoder(decimal_format="number", enc_hook=Decimal).encode
 
 
 class Renderer:
@@ -35,7 +39,7 @@ class Renderer:
         )
         filters: dict[str, Any] = self._templates.filters  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
         filters.update(number=_number, size=_size, time=_time, watts=_watts, data=_data)
-        filters.update(prose=_prose, marks=_marks, lanes=_lanes)
+        filters.update(prose=_prose, marks=_marks, lanes=_lanes, cell=_cell, quantity=_quantity, money=_money)
         self._constants = {
             "assets": {name: f"static/{name}?v={asset.version}" for name, asset in assets.items()},
             "presets": PRESETS,
@@ -83,6 +87,18 @@ def _lanes(stints: Iterable[Stint]) -> list[list[Stint]]:
 
 def _number(value: float | Decimal | None, decimals: int = 0, unit: str = "") -> str:
     return _UNKNOWN if value is None else f"{value:,.{decimals}f}{unit}"
+
+
+def _cell(value: Any) -> str:
+    return _UNKNOWN if value is None else as_text(value)
+
+
+def _money(amount: Decimal | None, currency: str) -> str:
+    return _number(amount, minor_places(currency))
+
+
+def _quantity(amount: int | None, resource: str) -> str:
+    return "none" if amount is None else amount_text(resource, amount)
 
 
 def _size(size_bytes: int | None) -> str:

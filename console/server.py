@@ -17,9 +17,11 @@ from ..errors import UserError
 from ..store.base import QueryRefused, Store, StoreUnavailable
 from .access import SESSION_MS, Access, Forbidden, is_loopback
 from .assets import load_assets
+from .money_pages import bill_download
 from .pages import PAGES, Page
+from .recent import Recent
 from .rendering import Renderer, encode_json
-from .visit import NotFound, Visit
+from .visit import Backend, NotFound, Visit
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ async def serving(store: Store, access: Access, host: str, port: int, clock: Clo
     """Gives the console's URL. Port 0 takes any free one."""
     access.check_fit_for(host)
     with ThreadPoolExecutor(_QUERIES_AT_ONCE) as queries, ThreadPoolExecutor(_PAGES_AT_ONCE) as pages:
-        app = _Console(store, access, clock, pages, queries).app()
+        app = _Console(Backend(store, clock, queries, Recent(clock, queries)), access, pages).app()
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, max_field_size=_LONGEST_HEADER)
         await runner.setup()
         try:
@@ -70,14 +72,11 @@ async def serving(store: Store, access: Access, host: str, port: int, clock: Clo
 
 
 class _Console:
-    def __init__(
-        self, store: Store, access: Access, clock: Clock, pages: ThreadPoolExecutor, queries: ThreadPoolExecutor
-    ) -> None:
-        self._store = store
+    def __init__(self, backend: Backend, access: Access, page_threads: ThreadPoolExecutor) -> None:
+        self._backend = backend
         self._access = access
-        self._clock = clock
-        self._page_threads = pages
-        self._query_threads = queries
+        self._clock = backend.clock
+        self._page_threads = page_threads
         self._assets = load_assets()
         self._renderer = Renderer(self._assets)
         self._waiting = 0
@@ -90,6 +89,8 @@ class _Console:
         for name, page in PAGES.items():
             app.router.add_get("/" if name == "fleet" else f"/{name}", self._in_thread(self._html, name, page))
             app.router.add_get(f"{_API}/{name}", self._in_thread(self._json, page))
+        for path in ("/bill", f"{_API}/bill"):
+            app.router.add_get(path, self._in_thread(_bill))
         return app
 
     @web.middleware
@@ -157,7 +158,7 @@ class _Console:
 
     def _in_thread(self, respond: Callable[..., web.Response], *arguments: Any) -> _Handler:
         def visit_and_respond(query: dict[str, str], teams: frozenset[str] | None) -> web.Response:
-            return respond(*arguments, Visit.begin(self._store, query, teams, self._clock(), self._query_threads))
+            return respond(*arguments, Visit.begin(self._backend, query, teams))
 
         async def handle(request: web.Request) -> web.Response:
             teams = self._access.teams_of(request.headers.getall(self._access.groups_header or "", []))
@@ -183,6 +184,12 @@ class _Console:
     def _json(self, page: Page, visit: Visit) -> web.Response:
         result = msgspec.structs.asdict(page(visit)) | {"notes": visit.notes}
         return web.Response(body=encode_json(result), content_type="application/json")
+
+
+def _bill(visit: Visit) -> web.Response:
+    file = bill_download(visit)
+    headers = {"Content-Disposition": f'attachment; filename="{file.name}"'}
+    return web.Response(text=file.text, content_type=file.content_type, headers=headers)
 
 
 def _host_of(request: web.Request) -> str:

@@ -1,17 +1,20 @@
 """What every page starts from."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import ParamSpec, TypeVar
 
-from ..clock import MINUTE_MS, iso
+from ..clock import MINUTE_MS, Clock, iso
 from ..errors import UserError
 from ..pricing.rules import Rules
 from ..reports.audience import Audience
 from ..reports.charts import Span
 from ..reports.period import StoredCluster, origin_notes, stored_clusters
-from ..store.base import Store
+from ..reports.stored_rules import loaded_rules
+from ..store.base import QueryRefused, Store, StoreUnavailable
+from .recent import Recent
 from .time_range import span_of
 
 Arguments = ParamSpec("Arguments")
@@ -26,26 +29,41 @@ class NotFound(UserError):
 
 
 @dataclass(frozen=True)
-class Visit:
+class Backend:
+    """What all visits share."""
+
     store: Store
+    clock: Clock
+    threads: Executor
+    recent: Recent
+
+
+@dataclass(frozen=True)
+class Visit:
+    backend: Backend
     query: Mapping[str, str]
     rules: Rules
     audience: Audience
     all_clusters: list[StoredCluster]
     now_ms: int
-    threads: Executor
 
     @classmethod
-    def begin(
-        cls, store: Store, query: Mapping[str, str], teams: frozenset[str] | None, now_ms: int, threads: Executor
-    ) -> "Visit":
+    def begin(cls, backend: Backend, query: Mapping[str, str], teams: frozenset[str] | None) -> "Visit":
         for name, value in query.items():
             if len(value) > _LONGEST_PARAMETER or not value.isprintable():
                 cure = f"Give up to {_LONGEST_PARAMETER} printable characters."
                 raise UserError(f"The parameter {name[:40]!r} cannot be used", cure)
-        clusters = threads.submit(stored_clusters, store)
-        rules = Rules()
-        return cls(store, query, rules, Audience(teams, rules.owners, now_ms), clusters.result(), now_ms, threads)
+        clusters = backend.threads.submit(stored_clusters, backend.store)
+        rules, now_ms = loaded_rules(backend.store), backend.clock()
+        return cls(backend, query, rules, Audience(teams, rules.owners, now_ms), clusters.result(), now_ms)
+
+    @property
+    def store(self) -> Store:
+        return self.backend.store
+
+    @property
+    def recent(self) -> Recent:
+        return self.backend.recent
 
     @property
     def cluster(self) -> str:
@@ -77,6 +95,9 @@ class Visit:
     @property
     def notes(self) -> list[str]:
         notes = origin_notes(self.clusters)
+        simulated = {each.cluster for each in self.clusters if each.origin == "simulated"}
+        if notes and self.rules.prices and all(price.cluster in simulated for price in self.rules.prices.rows):
+            notes[-1] += " Its prices are simulated too."
         if not self.all_clusters:
             notes.append(
                 "The store has no GPU samples yet. Start `gpuledger run`, or the collect, watch, process and sink "
@@ -101,4 +122,15 @@ class Visit:
         self, report: Callable[Arguments, Result], *arguments: Arguments.args, **named: Arguments.kwargs
     ) -> Future[Result]:
         """A page's reports run side by side."""
-        return self.threads.submit(report, *arguments, **named)
+        return self.backend.threads.submit(report, *arguments, **named)
+
+    @contextlib.contextmanager
+    def discreet(self) -> Generator[None]:
+        """Why prices or owners do not fit is for those who see every team: it can name any namespace."""
+        try:
+            yield
+        except UserError as error:
+            if self.audience.is_limited and not isinstance(error, StoreUnavailable | QueryRefused):
+                cure = "Check the month and the cluster, or ask someone who sees every team to open this page."
+                raise UserError("The cost cannot be worked out", cure) from error
+            raise

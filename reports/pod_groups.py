@@ -57,6 +57,7 @@ class PodGroup:
     store: Store
     subject: Subject
     parameters: dict[str, Any]
+    is_whole: bool = True  # no pod was left out
 
     @classmethod
     def of(cls, store: Store, audience: Audience, subject: Subject) -> "PodGroup":
@@ -65,12 +66,13 @@ class PodGroup:
         everyone = cls(store, subject, parameters)
         if not audience.is_limited:
             return everyone
-        claims = [each.claim for each in everyone.rows("group_claims", _Claim) if audience.sees(each)]
-        return cls(store, subject, parameters | {"sees_all": 0, "claims": claims})
+        claims = everyone.rows("group_claims", _Claim)
+        seen = [each.claim for each in claims if audience.sees(each)]
+        return cls(store, subject, parameters | {"sees_all": 0, "claims": seen}, len(seen) == len(claims))
 
     def narrowed_to(self, pod_uid: str) -> "PodGroup":
         subject = msgspec.structs.replace(self.subject, pod_uid=pod_uid)
-        return PodGroup(self.store, subject, self.parameters | {"pod_uid": pod_uid})
+        return PodGroup(self.store, subject, self.parameters | {"pod_uid": pod_uid}, self.is_whole)
 
     def rows(self, query: str, row_type: type[Row], **parameters: Any) -> list[Row]:
         sql = f"WITH {load_sql(__package__, 'group_versions')} SELECT * FROM ({load_sql(__package__, query)})"

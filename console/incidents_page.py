@@ -1,0 +1,34 @@
+"""Incidents, with the copies of one failure as one group."""
+
+from collections import Counter
+
+import msgspec
+
+from ..reports.charts import Span
+from ..reports.incidents import IncidentFilter, IncidentGroup
+from ..reports.limited_history import seen_incident_groups
+from .visit import Visit
+
+_MOST_COUNTED = 5000
+_MOST_LISTED = 200
+_CAUSES_SHOWN = 7
+
+
+class IncidentsPage(msgspec.Struct):
+    """`by_cause` has the commonest causes, and is empty if there are too many groups to count."""
+
+    span: Span
+    by_cause: dict[str, int]
+    groups: list[IncidentGroup]
+    has_more: bool
+
+
+def incidents_page(visit: Visit) -> IncidentsPage:
+    span, query = visit.span, visit.query
+    namespace, node, cause = (query.get(name, "").lower() for name in ("namespace", "node", "cause"))
+    wanted = IncidentFilter(visit.cluster, namespace, node, cause, span.from_ms, span.to_ms)
+    groups = seen_incident_groups(visit.store, visit.audience, wanted, _MOST_COUNTED)
+    causes = Counter[str]()
+    for group in groups if len(groups) < _MOST_COUNTED else ():
+        causes[group.cause] += group.count
+    return IncidentsPage(span, dict(causes.most_common(_CAUSES_SHOWN)), groups[:_MOST_LISTED], len(groups) > _MOST_LISTED)
