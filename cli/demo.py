@@ -70,10 +70,11 @@ def demo(
 
 
 def _prices(cluster: str) -> "Prices":
+    from ..pricing.dates import FOR_EVER_MS
     from ..pricing.prices import Price, Prices
 
     return Prices("USD", tuple(
-        Price(line=line, model=model, per_gpu_hour=Decimal(price), cluster=cluster, node_labels=(), mig_profile="")
+        Price(line=line, from_ms=0, to_ms=FOR_EVER_MS, model=model, per_gpu_hour=Decimal(price), cluster=cluster, node_labels=(), mig_profile="")
         for line, (model, price) in enumerate(_USD_PER_GPU_HOUR.items(), start=1)
     ))
 

@@ -6,7 +6,7 @@ from ..reports.attention import Attention, attention_at
 from ..reports.charts import Chart, Span
 from ..reports.fleet import FleetGpu, FleetTotals, fleet_at, fleet_charts, fleet_totals
 from ..reports.gpu_history import Fault, GpuIdentity, Stint, gpu_charts, gpu_faults, gpu_identity, gpu_stints
-from .money_pages import MonthSoFar, month_so_far
+from .bill_pages import MonthSoFar, month_so_far
 from .visit import NotFound, Visit
 
 

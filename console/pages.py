@@ -7,9 +7,10 @@ import msgspec
 from ..reports.search import Found, search
 from .fleet_pages import fleet_page, gpu_page
 from .incidents_page import incidents_page
-from .money_pages import chargeback_page
+from .bill_pages import chargeback_page
 from .pod_pages import namespace_page, pod_page, workload_page
 from .visit import Visit
+from .waste_page import waste_page
 
 Page = Callable[[Visit], msgspec.Struct]
 
@@ -26,6 +27,7 @@ PAGES: dict[str, Page] = {
     "workload": workload_page,
     "pod": pod_page,
     "incidents": incidents_page,
+    "waste": waste_page,
     "chargeback": chargeback_page,
     "search": _search_page,
 }

@@ -17,7 +17,7 @@ from ..errors import UserError
 from ..store.base import QueryRefused, Store, StoreUnavailable
 from .access import SESSION_MS, Access, Forbidden, is_loopback
 from .assets import load_assets
-from .money_pages import bill_download
+from .bill_pages import bill_download
 from .pages import PAGES, Page
 from .recent import Recent
 from .rendering import Renderer, encode_json

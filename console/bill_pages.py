@@ -1,4 +1,4 @@
-"""Chargeback and its downloads, the month so far, and waste."""
+"""Chargeback, its downloads, and the month so far."""
 
 import re
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from ..reports.period import local_day, month_before
 from ..reports.statement import STATEMENT_BY, statements_html
 from ..reports.table import Table, figure
 from ..store.base import QueryRefused, StoreUnavailable
+from .billing_period import bill_request, month_of, stored_months
 from .recent import Dated
 from .visit import Visit
 
@@ -70,7 +71,7 @@ class Download:
 
 
 def month_so_far(visit: Visit) -> MonthSoFar:
-    month = _month_of(visit, visit.at_ms - 1)
+    month = month_of(visit, visit.at_ms - 1)
     cluster = visit.cluster if visit.clusters else ""
     request, problem = BillRequest(visit.rules, month, teams=visit.audience.teams, cluster=cluster), ""
     try:
@@ -102,7 +103,7 @@ def month_so_far(visit: Visit) -> MonthSoFar:
 
 
 def chargeback_page(visit: Visit) -> ChargebackPage:
-    request, by = _request(visit), _grouping(visit)
+    request, by = bill_request(visit), _grouping(visit)
     kept = _recent_bill(visit, request, by)
     bill = kept.result
     table = bill_table(bill, by)
@@ -112,7 +113,7 @@ def chargeback_page(visit: Visit) -> ChargebackPage:
     return ChargebackPage(
         title=table.title,
         month=request.month or "",
-        months=_stored_months(visit),
+        months=stored_months(visit),
         by=by,
         made_ms=kept.made_ms,
         currency=bill.currency,
@@ -127,7 +128,7 @@ def chargeback_page(visit: Visit) -> ChargebackPage:
 
 def bill_download(visit: Visit) -> Download:
     """What the command prints, always fresh and whole."""
-    request, by = _request(visit), _grouping(visit)
+    request, by = bill_request(visit), _grouping(visit)
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", "-".join(filter(None, ("gpu-bill", request.month, visit.query.get("team")))))
     match visit.query.get("format", "csv").lower():
         case "csv":
@@ -158,23 +159,6 @@ def _grouping(visit: Visit) -> list[str]:
     return dimensions([visit.query.get("by") or "team"])
 
 
-def _request(visit: Visit) -> BillRequest:
-    """For `month`, else for `from` and `to`, else for the latest month."""
-    teams = visit.audience.teams
-    if team := visit.query.get("team"):
-        teams = frozenset(filter(visit.audience.sees_team, [team]))
-    request = BillRequest(
-        visit.rules,
-        teams=teams,
-        cluster=visit.cluster,
-        namespace=visit.query.get("namespace", ""),
-        workload=visit.query.get("workload", ""),
-    )
-    if visit.query.get("from") and not visit.query.get("month"):
-        return replace(request, from_ms=visit.span.from_ms, to_ms=visit.span.to_ms)
-    return replace(request, month=visit.query.get("month") or _month_of(visit, visit.newest_ms - 1))
-
-
 def _recent_bill(visit: Visit, request: BillRequest, by: list[str]) -> Dated[Bill]:
     """One bill serves every team: it is filtered as its lines are made."""
     whole = replace(request, teams=None)
@@ -185,15 +169,3 @@ def _recent_bill(visit: Visit, request: BillRequest, by: list[str]) -> Dated[Bil
 def _bill(visit: Visit, request: BillRequest, by: Sequence[str]) -> Bill:
     with visit.discreet():
         return read_bill(visit.store, request, by)
-
-
-def _month_of(visit: Visit, time_ms: int) -> str:
-    return f"{local_day(time_ms, visit.rules.zone):%Y-%m}"
-
-
-def _stored_months(visit: Visit) -> list[str]:
-    first = _month_of(visit, min((each.from_ms for each in visit.clusters), default=visit.newest_ms))
-    months = [_month_of(visit, visit.newest_ms - 1)]
-    while months[-1] > first:
-        months.append(month_before(months[-1]))
-    return months

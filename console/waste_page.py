@@ -1,0 +1,51 @@
+"""Workloads that hold more GPU than they use."""
+
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from ..reports.waste import waste
+from .billing_period import bill_request, stored_months
+from .visit import Visit
+
+_MOST_LINES = 200
+
+
+class WastePage(msgspec.Struct):
+    """`lines` have the columns of `gpuledger waste`. The two sums are costs, or GPU-hours if there is no currency."""
+
+    title: str
+    month: str
+    months: list[str]
+    made_ms: int
+    currency: str
+    idle: Decimal
+    oversized: Decimal
+    line_count: int
+    lines: list[dict[str, Any]]
+    remarks: list[str]
+
+
+def waste_page(visit: Visit) -> WastePage:
+    request = bill_request(visit)
+    whole = replace(request, teams=None)  # one report serves every team
+    with visit.discreet():
+        kept = visit.recent.get(("waste", whole), lambda: waste(visit.store, whole))
+    table = kept.result
+    lines = [line for line in table.objects() if request.teams is None or line["team"] in request.teams]
+    amount = table.columns[-1]
+    remarks = table.notes if request.teams is None else table.notes[:1]  # the others count every team's hours
+    return WastePage(
+        title=table.title,
+        month=request.month or "",
+        months=stored_months(visit),
+        made_ms=kept.made_ms,
+        currency=visit.rules.prices.currency if visit.rules.prices else "",
+        idle=sum((line[amount] for line in lines if line["finding"] == "idle"), Decimal(0)),
+        oversized=sum((line[amount] for line in lines if line["finding"] != "idle"), Decimal(0)),
+        line_count=len(lines),
+        lines=lines[:_MOST_LINES],
+        remarks=[note for note in remarks if note not in visit.notes],
+    )
