@@ -16,8 +16,9 @@ from gpuledger.pricing.dates import FOR_EVER_MS
 from gpuledger.pricing.prices import Price, Prices
 from gpuledger.pricing.rules import Rules
 from gpuledger.reports.stored_rules import load_rules
-from gpuledger.schemas import GpuFault, GpuSample, NodeSample
+from gpuledger.schemas import GpuSample, NodeSample
 from gpuledger.schemas.autoscalers import AutoscalerState
+from gpuledger.schemas.faults import GpuFault
 from gpuledger.schemas.objects import Condition, Container, Resources, Termination
 from gpuledger.schemas.samples import MigSlice
 from gpuledger.schemas.usage import ContainerUsage, NodeUsage
