@@ -23,7 +23,9 @@ _SUGGESTIONS = (
     "chargeback --by namespace",
     "waste",
     "incidents",
-    "rightsize",
+    "explain workload research/pretrain-4",
+    "explain pod vision/batch-inference",
+    "rightsize search/ranker",
     "sql \"SELECT labels['team'] AS team, sum(gpu_seconds) / 3600 AS hours FROM ledger GROUP BY team\"",
 )
 
@@ -35,12 +37,12 @@ def demo(
     seed: Annotated[int, option("--seed", "Another seed gives another past.")] = 1,
 ) -> None:
     """Put five simulated weeks through the real pipeline, and serve the console. With --data, the store stays."""
-    from ..processors.step import Processor
     from ..pricing.rules import Rules
+    from ..processors.step import Processor
     from ..reports.bill import BillRequest
     from ..reports.chargeback import chargeback
-    from ..reports.stored_rules import load_rules, loaded_rules
     from ..reports.period import stored_clusters
+    from ..reports.stored_rules import load_rules, loaded_rules
     from ..simulator.demo import CLUSTER, demo_scenario
     from .pipeline import play_into
 
@@ -55,7 +57,9 @@ def demo(
         if len(stored_clusters(store)) == 1 and loaded_rules(store) == Rules():
             load_rules(store, Rules(_prices(CLUSTER)), now_ms())
         rules = loaded_rules(store)
-        bill = chargeback(store, BillRequest(rules if rules.prices == _prices(CLUSTER) else Rules(), cluster=CLUSTER), ["team"])
+        bill = chargeback(
+            store, BillRequest(rules if rules.prices == _prices(CLUSTER) else Rules(), cluster=CLUSTER), ["team"]
+        )
         if "cost" in bill.columns:
             bill.notes.append("Its prices are simulated too.")
         show(bill)
@@ -73,10 +77,22 @@ def _prices(cluster: str) -> "Prices":
     from ..pricing.dates import FOR_EVER_MS
     from ..pricing.prices import Price, Prices
 
-    return Prices("USD", tuple(
-        Price(line=line, from_ms=0, to_ms=FOR_EVER_MS, model=model, per_gpu_hour=Decimal(price), cluster=cluster, node_labels=(), mig_profile="")
-        for line, (model, price) in enumerate(_USD_PER_GPU_HOUR.items(), start=1)
-    ))
+    return Prices(
+        "USD",
+        tuple(
+            Price(
+                line=line,
+                from_ms=0,
+                to_ms=FOR_EVER_MS,
+                model=model,
+                per_gpu_hour=Decimal(price),
+                cluster=cluster,
+                node_labels=(),
+                mig_profile="",
+            )
+            for line, (model, price) in enumerate(_USD_PER_GPU_HOUR.items(), start=1)
+        ),
+    )
 
 
 async def _serve(console: ConsoleOptions, store: Store, stop: asyncio.Event) -> None:

@@ -14,7 +14,6 @@ from ..reports.bill import Bill, BillRequest, read_bill
 from ..reports.chargeback import bill_table, corrections_notice, dimensions
 from ..reports.focus import FOCUS_BY, focus_table
 from ..reports.formats import as_csv, as_json
-from ..reports.period import local_day, month_before
 from ..reports.statement import STATEMENT_BY, statements_html
 from ..reports.table import Table, figure
 from ..store.base import QueryRefused, StoreUnavailable
@@ -95,7 +94,9 @@ def month_so_far(visit: Visit) -> MonthSoFar:
         cost=sum((line.total_cost for line in lines), Decimal(0)) if priced else None,
         coverage_percent=10_000 * observed_us // capacity_us / 100 if capacity_us else None,
         teams=[
-            TeamCost(line.values["team"], line.gpu_hours, *((line.total_cost, line.idle_cost) if priced else (None, None)))
+            TeamCost(
+                line.values["team"], line.gpu_hours, *((line.total_cost, line.idle_cost) if priced else (None, None))
+            )
             for line in lines
             if line.state == "held"
         ][:_TEAMS_ON_FLEET_PAGE],
@@ -129,7 +130,9 @@ def chargeback_page(visit: Visit) -> ChargebackPage:
 def bill_download(visit: Visit) -> Download:
     """What the command prints, always fresh and whole."""
     request, by = bill_request(visit), _grouping(visit)
-    name = re.sub(r"[^A-Za-z0-9._-]+", "_", "-".join(filter(None, ("gpu-bill", request.month, visit.query.get("team")))))
+    name = re.sub(
+        r"[^A-Za-z0-9._-]+", "_", "-".join(filter(None, ("gpu-bill", request.month, visit.query.get("team"))))
+    )
     match visit.query.get("format", "csv").lower():
         case "csv":
             return Download(f"{name}.csv", "text/csv", as_csv(_table(visit, request, by)))
@@ -138,7 +141,9 @@ def bill_download(visit: Visit) -> Download:
         case "focus":
             return Download(f"{name}-focus.csv", "text/csv", as_csv(focus_table(_bill(visit, request, FOCUS_BY))))
         case "html":
-            return Download(f"{name}.html", "text/html", statements_html(visit.store, _bill(visit, request, STATEMENT_BY)))
+            return Download(
+                f"{name}.html", "text/html", statements_html(visit.store, _bill(visit, request, STATEMENT_BY))
+            )
         case other:
             raise UserError(f"A bill has no format {other!r}", "Give csv, json, focus or html.")
 

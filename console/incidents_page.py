@@ -31,4 +31,6 @@ def incidents_page(visit: Visit) -> IncidentsPage:
     causes = Counter[str]()
     for group in groups if len(groups) < _MOST_COUNTED else ():
         causes[group.cause] += group.count
-    return IncidentsPage(span, dict(causes.most_common(_CAUSES_SHOWN)), groups[:_MOST_LISTED], len(groups) > _MOST_LISTED)
+    return IncidentsPage(
+        span, dict(causes.most_common(_CAUSES_SHOWN)), groups[:_MOST_LISTED], len(groups) > _MOST_LISTED
+    )

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import msgspec
 
 from ..reports.search import Found, search
+from .bill_pages import chargeback_page
 from .fleet_pages import fleet_page, gpu_page
 from .incidents_page import incidents_page
-from .bill_pages import chargeback_page
 from .pod_pages import namespace_page, pod_page, workload_page
 from .visit import Visit
 from .waste_page import waste_page

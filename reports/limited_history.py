@@ -53,9 +53,13 @@ def seen_incident_groups(store: Store, audience: Audience, wanted: IncidentFilte
     if not audience.is_limited:
         return incident_groups(store, wanted, limit)
     seen = _seen_uids(store, audience, "labels_of_incidents", {"from_ms": wanted.from_ms, "to_ms": wanted.to_ms})
-    return [group for group in incident_groups(store, wanted, _GROUPS_TO_PICK_FROM) if group.last_pod_uid in seen][:limit]
+    return [group for group in incident_groups(store, wanted, _GROUPS_TO_PICK_FROM) if group.last_pod_uid in seen][
+        :limit
+    ]
 
 
 def _seen_uids(store: Store, audience: Audience, query: str, parameters: dict[str, object]) -> set[str]:
-    rows = store.rows(load_sql(__package__, query), _PodsAlike, parameters | {"keys": sorted(audience.owners.label_keys)})
+    rows = store.rows(
+        load_sql(__package__, query), _PodsAlike, parameters | {"keys": sorted(audience.owners.label_keys)}
+    )
     return {uid for row in rows if audience.sees(row) for uid in row.pod_uids}

@@ -117,7 +117,8 @@ def test_a_team_sees_its_own_and_no_team_sees_nothing(proxied):
     assert [each["pod"] for each in namespace["incidents"] if each["cause"].startswith("oom")] == ["trainer"]
     for address in ("pod?namespace=team-a&name={}", "workload?namespace=team-a&kind=Deployment&name={}"):
         hidden, absent = (
-            fetch(f"{proxied}api/v1/{address.format(name)}", X_Groups="gpu-blue") for name in ("secret-notebook", "nobody")
+            fetch(f"{proxied}api/v1/{address.format(name)}", X_Groups="gpu-blue")
+            for name in ("secret-notebook", "nobody")
         )
         assert hidden[0] == 404
         assert hidden[1].replace("secret-notebook", "nobody") == absent[1]

@@ -46,7 +46,9 @@ def test_from_the_demos_fleet_to_a_gpu_its_pod_why_it_died_and_the_bill(page, st
     demo.wait_for_output("The console is at")
     assert "prices are simulated" in demo.output
     root = re.search(r"http://\S+", demo.output)[0]
-    death = next(each for each in api(root, "incidents?range=30d&cause=oom")["groups"] if each["namespace"] == "research")
+    death = next(
+        each for each in api(root, "incidents?range=30d&cause=oom")["groups"] if each["namespace"] == "research"
+    )
     victim = api(root, f"pod?namespace=research&name={death['last_pod']}&uid={death['last_pod_uid']}")
 
     page.goto(root)
@@ -81,7 +83,12 @@ def test_from_the_demos_fleet_to_a_gpu_its_pod_why_it_died_and_the_bill(page, st
 
 def test_markup_in_labels_messages_and_searches_stays_text(page, story):
     with console(story) as root:
-        for address in ("pod?namespace=team-a&name=trainer", "gpu?uuid=GPU-1", "chargeback?by=label:note", f"search?q={MARKUP}"):
+        for address in (
+            "pod?namespace=team-a&name=trainer",
+            "gpu?uuid=GPU-1",
+            "chargeback?by=label:note",
+            f"search?q={MARKUP}",
+        ):
             page.goto(root + address)
             expect(page.locator("main")).to_contain_text(MARKUP)
             assert page.evaluate("window.injected") is None

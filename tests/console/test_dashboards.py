@@ -48,7 +48,9 @@ def test_every_panel_gets_rows_from_the_demo(demo_store, name):
         [target] = panel["targets"]
         assert target["datasource"]["uid"] == "${datasource}"
         result = answer(target["rawSql"], panel.get("interval", "1m"))
-        assert any(row[-1] is not None for row in result["data"]) or any(row[1] for row in result["data"]), panel["title"]
+        assert any(row[-1] is not None for row in result["data"]) or any(row[1] for row in result["data"]), panel[
+            "title"
+        ]
         if panel["type"] == "timeseries":
             times = [row[0] for row in result["data"]]
             assert result["meta"][0]["type"].startswith("DateTime")

@@ -154,7 +154,8 @@ def test_an_empty_store_and_a_dead_one_say_what_to_do(store):
 
 
 @pytest.mark.parametrize(
-    "start", ["2026-01-01T02:00", " 2026-01-01 02:00 ", "2026-01-01t02:00z", "2026-01-01T07:30+05:30", "2026-01-01T07:30 05:30"]
+    "start",
+    ["2026-01-01T02:00", " 2026-01-01 02:00 ", "2026-01-01t02:00z", "2026-01-01T07:30+05:30", "2026-01-01T07:30 05:30"],
 )
 def test_times_are_read_as_people_type_them(start):
     assert span_of({"from": start}, END_MS) == span_of({"range": "60 M"}, END_MS) == Span(END_MS - HOUR_MS, END_MS)

@@ -93,7 +93,9 @@ def tell_story(store):
             records += [_pod(name, team, offset_ms) for name, team in (("trainer", "blue"), ("secret-notebook", "red"))]
         if not HOUR_MS <= offset_ms < 90 * MINUTE_MS:
             records += _readings(offset_ms)
-    refusal = Condition(type="PodScheduled", status="False", reason="Unschedulable", message="Insufficient nvidia.com/gpu")
+    refusal = Condition(
+        type="PodScheduled", status="False", reason="Unschedulable", message="Insufficient nvidia.com/gpu"
+    )
     waiting = {"node": "", "phase": "Pending", "conditions": [refusal], "labels": {"team": "blue"}}
     fault = {"gpu_uuid": "GPU-1", "xid": 31, "severity": "app", "message": f"name=secret-process {MARKUP}"}
     stuck = {"stuck_reason": "FailedGetResourceMetric", "stuck_message": "missing request for cpu"}
@@ -140,7 +142,12 @@ def _readings(offset_ms):
     slices = [MigSlice(gpu_instance_id=number, profile="3g.20gb", compute_slices=3) for number in (1, 2)]
     gpus = [in_use(0, "trainer", 80), in_use(1, "secret-notebook", 0)]
     gpus += [gpu(2, compute_slices=7, slices=slices), gpu(3, status="lost")]
-    used = {"working_set_bytes": 3 * GIB, "peak_bytes": 3 * GIB, "memory_limit_bytes": 4 * GIB, "cpu_us": _STEP_MS * 500}
+    used = {
+        "working_set_bytes": 3 * GIB,
+        "peak_bytes": 3 * GIB,
+        "memory_limit_bytes": 4 * GIB,
+        "cpu_us": _STEP_MS * 500,
+    }
     containers = [
         ContainerUsage(pod_uid=f"uid-{name}", container_id=f"{name}-{int(offset_ms >= 2 * HOUR_MS)}", **used)
         for name in ("trainer", "secret-notebook")
