@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import UserError
+from . import explain
 from .adapter import adapter
 from .chargeback import chargeback
 from .collect import collect
@@ -13,7 +14,6 @@ from .console import console
 from .dead_letters import dead_letters
 from .demo import demo
 from .doctor import doctor
-from .explain import explain_node, explain_pod, explain_workload
 from .explain_hpa import explain_hpa
 from .incidents import incidents
 from .metrics_options import with_metrics
@@ -39,7 +39,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Services": [with_metrics(each) for each in (collect, watch, process, sink, notify, console, adapter)],
     "Upkeep": [migrate, dead_letters, simulate],
 }
-_EXPLANATIONS = {"pod": explain_pod, "workload": explain_workload, "node": explain_node, "hpa": explain_hpa}
+_EXPLANATIONS = {"pod": explain.pod, "workload": explain.workload, "node": explain.node, "hpa": explain_hpa}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, commands in _COMMANDS.items():
