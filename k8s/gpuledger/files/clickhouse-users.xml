@@ -10,7 +10,13 @@
       <password from_env="WRITER_PASSWORD"/>
       <networks><ip>::/0</ip></networks>
       <profile>default</profile>
-      <grants><query>GRANT ALL ON gpuledger.*</query></grants>
+      <grants>
+        <query>GRANT ALL ON gpuledger.*</query>
+        <query>GRANT TABLE ENGINE ON MergeTree</query>
+        <query>GRANT TABLE ENGINE ON ReplacingMergeTree</query>
+        <query>GRANT TABLE ENGINE ON AggregatingMergeTree</query>
+        <query>GRANT TABLE ENGINE ON Null</query>
+      </grants>
     </gpuledger>
     <gpuledger_reader>
       <password from_env="READER_PASSWORD"/>
