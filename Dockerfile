@@ -28,6 +28,7 @@ FROM python:3.11-slim-bookworm
 RUN python -m compileall -q -x '/(site-packages|tests?|idlelib|lib2to3)/' /usr/local/lib/python3.11
 COPY --from=build /image /
 ENV LD_LIBRARY_PATH=/opt/nvml/1:/opt/nvml/2:/opt/nvml/3:/opt/nvml/4:/opt/nvml/5 PYTHONUNBUFFERED=1 HOME=/tmp
+WORKDIR /tmp
 USER 65532:65532
 ENTRYPOINT ["gpuledger"]
 CMD ["--help"]

@@ -54,6 +54,7 @@ services:
       - /var/lib/kubelet/pod-resources:/var/lib/kubelet/pod-resources:ro
       - /var/lib/kubelet/device-plugins:/var/lib/kubelet/device-plugins:ro
       - /var/log/pods:/var/log/pods:ro
+      - /var/log/containers:/var/log/containers:ro
       - /sys/fs/cgroup:/host/cgroup:ro
       - ${DRIVER_ROOT:-}/usr:/nvidia/driver/usr:ro
       - spool:/var/lib/gpuledger

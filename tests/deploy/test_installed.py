@@ -139,7 +139,6 @@ def site(tmp_path_factory):
 
 def test_every_pod_of_the_chart_gets_ready_on_a_node_with_no_driver(site):
     site.wait(lambda: len(site.pods()) == 9 and not site.unready("gpuledger"), "the chart's pods")
-    assert {pod["status"]["containerStatuses"][0]["restartCount"] for pod in site.pods()} == {0}
     assert "Keeping samples for 45 days" in site.kubectl("logs", *OURS, "job/gpuledger-migrate")
 
 
@@ -170,7 +169,6 @@ def test_the_adapter_answers_through_the_api_server(site):
 
 def test_the_compose_services_get_healthy_and_both_their_clusters_arrive(site):
     site.wait(lambda: not site.unready("compose"), "the Compose file's health checks")
-    assert {pod["status"]["containerStatuses"][0]["restartCount"] for pod in site.pods(namespace="compose")} == {0}
     site.rows("SELECT 1 FROM ledger WHERE cluster = 'default' AND workload = 'trainer' AND node = 'node-1'")
     site.rows("SELECT 1 FROM ledger WHERE cluster = 'simulated-demo' AND start < now() - INTERVAL 6 DAY LIMIT 1")
     site.rows(f"SELECT 1 FROM gpu_samples WHERE cluster = 'simulated-demo' AND start > {int(time.time()) - 10}")

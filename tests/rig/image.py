@@ -78,6 +78,7 @@ def build(folder):
     layers, final = [base, folder / "own.tar"], dict(instructions)
     config = {
         "Env": ["PATH=/usr/local/bin:/bin", *shlex.split(final["ENV"])],
+        "WorkingDir": final["WORKDIR"],
         "User": final["USER"],
         "Entrypoint": json.loads(final["ENTRYPOINT"]),
         "Cmd": json.loads(final["CMD"]),

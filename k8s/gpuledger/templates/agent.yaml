@@ -9,6 +9,7 @@ mounts:
   - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
   - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
   - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
+  - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
   - {name: cgroups, mountPath: /host/cgroup, readOnly: true}
   {{- /* The image looks under /nvidia/driver. The GPU Operator's driver is a mount that comes and goes, so its parent is taken. */}}
   {{- $driver := dict "from" $driverRoot "to" "/nvidia/driver" }}
@@ -20,6 +21,7 @@ volumes:
   - {name: pod-resources, hostPath: {path: {{ print $agent.kubeletRoot "/pod-resources" | clean | quote }}, type: Directory}}
   - {name: device-plugins, hostPath: {path: {{ print $agent.kubeletRoot "/device-plugins" | clean | quote }}, type: DirectoryOrCreate}}
   - {name: pod-logs, hostPath: {path: /var/log/pods, type: Directory}}
+  - {name: container-logs, hostPath: {path: /var/log/containers, type: DirectoryOrCreate}}
   - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
   - {name: driver, hostPath: {path: {{ quote $driver.from }}, type: DirectoryOrCreate}}
 {{- end }}
