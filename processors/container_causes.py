@@ -9,7 +9,7 @@ from ..clock import MINUTE_MS, SECOND_MS
 from ..schemas import PodState
 from ..schemas.faults import GpuFault
 from ..schemas.usage import OomKill, OomScope
-from .evidence import Case, End, NodeFacts
+from .evidence import Case, End, NodeFacts, ProbeKills
 from .findings import Finding
 
 _SIGKILLED = 137
@@ -153,6 +153,10 @@ class ContainerCauses:
         for kills in self.case.probe_kills.values():
             if kills.container != end.container:
                 continue
+            if not kills.announced:
+                if self._stopped_upon(kills, end):
+                    return kills.probe
+                continue
             hit = [
                 each.run
                 for each in self.case.ends.values()
@@ -162,6 +166,13 @@ class ContainerCauses:
             if end.run in hit or (hit and min(hit) < end.run < max(hit) and kills.count > max(hit) - min(hit)):
                 return kills.probe
         return ""
+
+    def _stopped_upon(self, failures: ProbeKills, end: End) -> bool:
+        """Under `restartPolicy: Never` the kubelet gives no reason: it stops the pod just after the probe fails."""
+        stopped_ms = self.case.stopped_ms
+        if stopped_ms is None or self.pod.restart_policy != "Never" or self._was_stopped(end):
+            return False
+        return _ran_at(end, stopped_ms) and any(0 <= stopped_ms - ms <= _DELETION_SLACK_MS for ms in failures.times_ms)
 
     def _fault_before(self, end: End) -> GpuFault | None:
         def struck(fault: GpuFault) -> bool:

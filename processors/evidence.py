@@ -15,6 +15,7 @@ _RUNS_KEPT = 8  # of each container
 _KEPT = 24  # of any other list
 _MESSAGE_KEPT = 1000
 _PROBE_KILL = re.compile(r"[Cc]ontainer (\S+) failed (liveness|startup) probe")
+_PROBE_FAILURE = re.compile(r"(Liveness|Startup) probe failed")
 _SPOT_LABELS = {
     "cloud.google.com/gke-spot": "true",
     "cloud.google.com/gke-preemptible": "true",
@@ -47,6 +48,7 @@ class ProbeKills(Struct):
     probe: str
     count: int
     times_ms: list[int]
+    announced: bool  # if not, the Event only says that the probe failed
 
 
 class Case(Struct, omit_defaults=True):
@@ -58,6 +60,7 @@ class Case(Struct, omit_defaults=True):
     kills: list[OomKill] = []
     probe_kills: dict[str, ProbeKills] = {}
     deletion_ms: int | None = None
+    stopped_ms: int | None = None  # when the kubelet began to stop its containers
     sent: dict[str, int] = {}  # each incident's last revision
 
     def note_pod(self, pod: PodState) -> None:
@@ -79,12 +82,15 @@ class Case(Struct, omit_defaults=True):
         self.latest_ms = max(self.latest_ms, event.last_ms)
         if notice := event_notice(event):
             self._note_notice(notice)
-        elif match := _PROBE_KILL.search(event.message):
-            kills = self.probe_kills.setdefault(event.uid, ProbeKills(match[1], match[2], 0, []))
+        elif event.reason == "Killing" and event.message.startswith("Stopping container"):
+            self.stopped_ms = min(event.first_ms, self.stopped_ms or event.first_ms)
+        elif told := _probe_kills_in(event):
+            kills = self.probe_kills.setdefault(event.uid, told)
             kills.count = max(kills.count, event.count)
             kills.times_ms = _newest([*kills.times_ms, event.first_ms, event.last_ms])
             if len(self.probe_kills) > _RUNS_KEPT:
-                del self.probe_kills[min(self.probe_kills, key=lambda uid: self.probe_kills[uid].times_ms[-1])]
+                worth = {uid: (each.announced, each.times_ms[-1]) for uid, each in self.probe_kills.items()}
+                del self.probe_kills[min(worth, key=worth.__getitem__)]
 
     def note_kill(self, kill: OomKill) -> None:
         self.latest_ms = max(self.latest_ms, kill.time_ms)
@@ -187,7 +193,15 @@ def shows_trouble(pod: PodState) -> bool:
 
 def is_evidence(event: ClusterEvent) -> bool:
     about_a_pod = event.object_kind == "Pod" and event.object_uid
-    return bool(about_a_pod and (event_notice(event) or _PROBE_KILL.search(event.message)))
+    return bool(about_a_pod and (event.reason == "Killing" or event_notice(event) or _probe_kills_in(event)))
+
+
+def _probe_kills_in(event: ClusterEvent) -> ProbeKills | None:
+    if match := _PROBE_KILL.search(event.message):
+        return ProbeKills(match[1], match[2], 0, [], announced=True)
+    if match := _PROBE_FAILURE.search(event.message):
+        return ProbeKills(event.field_path.partition("{")[2].rstrip("}"), match[1].lower(), 0, [], announced=False)
+    return None
 
 
 def _run_of_last(container: Container, last: Termination) -> int:

@@ -81,8 +81,7 @@ class Advice(WorkloadContainer, kw_only=True):
 
 def advise(used: ContainerHistory, floor: OomFloor | None, autoscalers: list[AutoscalerState]) -> Advice:
     watched_ms = min(used.span_ms, used.measured_ms)  # many pods for a minute show no daily rhythm
-    confidence: Confidence = "too little data"
-    confidence = next((name for least_ms, name in _CONFIDENCE_FROM_MS if watched_ms >= least_ms), confidence)
+    confidence = _confidence(watched_ms)
     advice = Advice(
         **{name: getattr(used, name) for name in WorkloadContainer.__struct_fields__},
         confidence=confidence,
@@ -113,6 +112,13 @@ def advise(used: ContainerHistory, floor: OomFloor | None, autoscalers: list[Aut
     if sizes != used.current:
         _add_patch(advice, used.role)
     return advice
+
+
+def _confidence(watched_ms: int) -> Confidence:
+    for least_ms, confidence in _CONFIDENCE_FROM_MS:
+        if watched_ms >= least_ms:
+            return confidence
+    return "too little data"
 
 
 def _size_memory(advice: Advice, used: ContainerHistory, floor: OomFloor | None) -> None:

@@ -69,6 +69,17 @@ STORIES = {
         event(48, "Killing", PROBE, count=5, first_ms=at(8)),
         *restarts(5),
     ),
+    "a probe kill with no restart to announce": (
+        ["probe_failed"],
+        event(48, "Unhealthy", "Liveness probe failed: ", field_path="spec.containers{main}"),
+        event(48, "Killing", "Stopping container main"),
+        died(50, "Error", 137, restart_policy="Never", phase="Failed"),
+    ),
+    "a failed probe, and then a crash": (
+        ["crashed"],
+        event(48, "Unhealthy", "Liveness probe failed: ", field_path="spec.containers{main}"),
+        died(50, "Error", 1, restart_policy="Never", phase="Failed"),
+    ),
     "a crash between two probe kills": (
         ["probe_failed", "crashed", "probe_failed"],
         event(28, "Killing", PROBE, count=2, first_ms=at(8)),
