@@ -61,7 +61,10 @@ class ContainerCauses:
     def _of_ended_run(self, end: End) -> Iterator[Finding]:
         status = end.status
         kills = [kill for kill in self.case.kills if self._struck(kill, end)]
-        labelled = status.reason == "OOMKilled"
+        # On cgroup v1, when the pods' cgroup is full, containers that lost nothing get the label too.
+        shared_kill = any(_ran_at(end, time_ms) for time_ms in self.node.shared_kills_ms)
+        bystander = shared_kill and not kills and status.exit_code != _SIGKILLED
+        labelled = status.reason == "OOMKilled" and not bystander
         probe, fault, stopped = self._probe_that_killed(end), self._fault_before(end), self._was_stopped(end)
         # The label also marks a container that lost a child long before, and a racing runtime leaves it off.
         recent = [kill for kill in kills if kill.time_ms >= end.time_ms - _DYING_MS]
@@ -72,8 +75,8 @@ class ContainerCauses:
         children = [kill for kill in kills if not fatal or kill not in recent]
 
         # An ended run outweighs whatever was concluded while it ran.
-        facts = 30 + len(kills) + labelled + bool(probe) + (fault is not None) + end.unprompted + 2 * stopped
-        facts += bool(fault and fault.severity != "app")
+        facts = 30 + len(kills) + bool(probe) + (fault is not None) + end.unprompted + 2 * stopped
+        facts += (status.reason == "OOMKilled") + shared_kill + bool(fault and fault.severity != "app")
         child = _child_finding(end.container, end.run, children, end.time_ms)
         if not children and (fatal or not labelled):
             child.cause = ""

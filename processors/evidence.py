@@ -146,6 +146,7 @@ class NodeFacts(Struct):
     is_spot: bool = False
     taint_evictions_ms: dict[str, list[int]] = {}  # by `namespace/name`, as their Events carry no UID
     watched_ms: int = 0
+    shared_kills_ms: list[int] = []  # when the cgroup of all pods was full
 
     def note_node(self, node: NodeState) -> None:
         self.is_spot |= any(node.labels.get(name) == value for name, value in _SPOT_LABELS.items())
@@ -174,6 +175,9 @@ class NodeFacts(Struct):
             peak_bytes = used.peak_bytes or used.working_set_bytes
             if peak_bytes is not None and (known is None or known.start_ms < usage.start_ms):
                 self.readings[used.container_id] = Reading(usage.start_ms, usage.end_ms, peak_bytes)
+
+    def note_shared_kill(self, kill: OomKill) -> None:
+        self.shared_kills_ms = _newest([*self.shared_kills_ms, kill.time_ms])
 
     def note_fault(self, fault: GpuFault) -> None:
         if fault.severity != "info" and fault not in self.faults:

@@ -53,7 +53,9 @@ class IncidentLog(Struct):
                 return dict.fromkeys(used.pod_uid for used in record.containers)
             case OomKill():
                 self._case(record.pod_uid, pods).note_kill(record)
-                return [record.pod_uid]
+                if record.scope != "pods":
+                    return [record.pod_uid]
+                self.node.note_shared_kill(record)
             case ClusterEvent() if is_evidence(record):
                 self._case(record.object_uid, pods).note_event(record)
                 return [record.object_uid]

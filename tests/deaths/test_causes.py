@@ -58,6 +58,11 @@ STORIES = {
         event(49, "Evicted", 'Usage of EmptyDir volume "scratch" exceeds the limit "10Mi". '),
         died(50, "Completed", 0, phase="Succeeded"),
     ),
+    "OOMKilled for a neighbour's kill": (
+        [],
+        kill(40, "pods", pod_uid="neighbour", container_id="other"),
+        died(50, "OOMKilled", 0, phase="Succeeded"),
+    ),
     "ContainerStatusUnknown alone": ([], pod(50, container(terminated=LOST), phase="Failed")),
     "ContainerStatusUnknown after an eviction": (["evicted_disk"], evicted("ephemeral-storage", LOST)),
     "OutOfmemory": (["rejected"], pod(1, phase="Failed", reason="OutOfmemory", message="Node didn't have enough")),

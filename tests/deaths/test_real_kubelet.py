@@ -116,8 +116,9 @@ def test_explain_and_rightsize_on_real_pods(scene):
     assert "live API server" in live
 
     # Eviction starts with 200Mi left. The victim needs more than there is, too fast for that.
+    # The filler is Guaranteed, so the kernel spares it.
     scene.kubectl("delete", "deployment/spiky", "pod/queued", "pod/huge", "--cascade=foreground")
-    scene.create(pod("filler", hold(1100), limits={"memory": "1150Mi", "cpu": "1"}, requests={"cpu": "10m"}))
+    scene.create(pod("filler", hold(1100), limits={"memory": "1150Mi", "cpu": "1"}))
     scene.wait_for_memory("filler", 1100)
     scene.create(pod("victim", f"sleep 3; exec {take(700)}", requests={"memory": "16Mi"}, limits={"memory": "800Mi"}))
     victim = scene.explained("victim", lambda found: found.neighbours and found.cause != "oom_unknown_scope")
