@@ -105,7 +105,6 @@ def test_explain_and_rightsize_on_real_pods(scene):
 
     wait_until(idling, "the spike", every_seconds=1)
     [advice] = json.loads(gpuledger("rightsize", "default/spiky", "--data", scene.data, "--format", "json").stdout)
-    print(advice)
     assert advice["memory_limit_bytes"] > advice["peak_bytes"] > 1.1 * 2**30
     assert advice["confidence"] == "too little data"
     subprocess.run(scene.cluster.inside("sh", "-c", advice["command"] + " --dry-run=server"), check=True)
