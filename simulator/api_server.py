@@ -31,7 +31,8 @@ def watched_records(scenario: Scenario) -> Iterator[tuple[int, Record]]:
     for pod in scenario.pods:
         changes += [(time_ms, pod, False) for time_ms in {pod.created_ms, pod.started_ms, *pod.oom_restarts_ms}]
         if pod.ended_ms is not None:
-            if pod.ending in _LAST_WORDS:  # an exit first seen on a deleted pod would be put down to the deletion
+            # An exit first seen on a deleted pod would be put down to the deletion.
+            if pod.ending in ("oom", *_LAST_WORDS):
                 changes.append((pod.ended_ms, pod, False))
             changes.append((pod.ended_ms, pod, True))
     for time_ms, subject, deleted in sorted(changes, key=lambda change: change[0]):

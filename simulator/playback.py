@@ -15,5 +15,6 @@ def play(scenario: Scenario) -> Iterator[tuple[int, Record]]:
     agents = [((sample.end_ms, sample) for sample in node_samples(scenario, node)) for node in scenario.nodes]
     streams: list[Iterator[tuple[int, Record]]] = [watched_records(scenario), *agents]
     if scenario.seed is not None:
-        streams += [usage_records(scenario, node) for node in scenario.nodes]
+        # First, as the kernel knows of a kill before the API does.
+        streams = [*(usage_records(scenario, node) for node in scenario.nodes), *streams]
     return heapq.merge(*streams, key=lambda timed: timed[0])
