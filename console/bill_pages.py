@@ -108,9 +108,7 @@ def chargeback_page(visit: Visit) -> ChargebackPage:
     kept = _recent_bill(visit, request, by)
     bill = kept.result
     table = bill_table(bill, by)
-    notice = bill.may_have_corrections and visit.recent.get(
-        ("corrections", request), lambda: corrections_notice(visit.store, bill)
-    )
+    notice = visit.recent.get(("corrections", request), lambda: corrections_notice(visit.store, bill)).result
     return ChargebackPage(
         title=table.title,
         month=request.month or "",
@@ -123,7 +121,7 @@ def chargeback_page(visit: Visit) -> ChargebackPage:
         lines=replace(table, rows=table.rows[:_MOST_LINES]).objects(),
         total=dict(zip(table.columns, table.totals or (), strict=True)),
         by_state=_by_state(table),
-        remarks=[note for note in (*table.notes, notice and notice.result) if note and note not in visit.notes],
+        remarks=visit.unsaid(filter(None, (*table.notes, notice))),
     )
 
 

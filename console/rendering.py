@@ -67,7 +67,7 @@ def _data(value: Any) -> Markup:
 
 def _prose(text: str) -> Markup:
     """Messages mark commands with backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _marks(events: Iterable[Any], label: str) -> list[dict[str, Any]]:

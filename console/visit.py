@@ -1,7 +1,7 @@
 """What every page starts from."""
 
 import contextlib
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import ParamSpec, TypeVar
@@ -13,6 +13,7 @@ from ..reports.audience import Audience
 from ..reports.charts import Span
 from ..reports.period import StoredCluster, origin_notes, stored_clusters
 from ..reports.stored_rules import loaded_rules
+from ..schemas.base import BUCKET_MS
 from ..store.base import QueryRefused, Store, StoreUnavailable
 from .recent import Recent
 from .time_range import span_of
@@ -81,7 +82,12 @@ class Visit:
     @property
     def latest_ms(self) -> int:
         """Where ranges end. A store that is no longer filled is shown as it was left."""
-        return self.newest_ms if abs(self.now_ms - self.newest_ms) > _STALE_AFTER_MS else self.now_ms
+        same_bucket = self.now_ms // BUCKET_MS == self.newest_ms // BUCKET_MS
+        return max(self.now_ms, self.newest_ms) if same_bucket and not self._is_stale else self.newest_ms
+
+    @property
+    def _is_stale(self) -> bool:
+        return self.now_ms - self.newest_ms > _STALE_AFTER_MS
 
     @property
     def span(self) -> Span:
@@ -105,9 +111,13 @@ class Visit:
             )
         elif not self.clusters:
             notes.append(f"No cluster called {self.cluster} has GPU samples. Choose another.")
-        elif self.latest_ms < self.now_ms and any(each.origin == "measured" for each in self.clusters):
+        elif self._is_stale and any(each.origin == "measured" for each in self.clusters):
             notes.append(f"Nothing has been stored since {iso(self.newest_ms)}. `gpuledger doctor` finds out why.")
         return notes
+
+    def unsaid(self, notes: Iterable[str]) -> list[str]:
+        """Without those that the top of the page has."""
+        return [note for note in notes if not any(said.startswith(note) for said in self.notes)]
 
     def one_cluster(self) -> str:
         """It may be left out if the store has only one."""

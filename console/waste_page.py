@@ -47,5 +47,5 @@ def waste_page(visit: Visit) -> WastePage:
         oversized=sum((line[amount] for line in lines if line["finding"] != "idle"), Decimal(0)),
         line_count=len(lines),
         lines=lines[:_MOST_LINES],
-        remarks=[note for note in remarks if note not in visit.notes],
+        remarks=visit.unsaid(remarks),
     )

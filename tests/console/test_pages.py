@@ -37,7 +37,8 @@ def series_at(page, title, name, minutes):
 def test_the_fleet_counts_its_gpus_and_its_month(root):
     page = api(root, "fleet?range=3h")
     assert [gpu["state"] for gpu in page["gpus"]] == ["busy", "idle", "unheld", "unhealthy"]
-    assert page["totals"] == dict(gpus=4, nodes=1, held=2, busy=1, idle=1, unhealthy=1, unobserved=0, power_watts=100)
+    counts = {"gpus": 4, "nodes": 1, "held": 2, "busy": 1, "idle": 1, "unhealthy": 1, "unobserved": 0}
+    assert page["totals"] == counts | {"power_watts": 100}
     assert (page["month"]["cost"], page["month"]["coverage_percent"]) == (4 * 3 * 2, 83.33)
     assert series_at(page, "GPUs", "Held", [30, 70, 100]) == [2, None, 2]
     assert series_at(page, "GPUs", "Unobserved", [30, 70]) == [None, 4]
@@ -145,7 +146,7 @@ def test_an_empty_store_and_a_dead_one_say_what_to_do(store):
     with console(store) as url:
         for page in ("", "incidents", "waste", "chargeback", "search?q=a"):
             status, text = fetch(url + page)
-            assert (status, "no GPU samples yet" in text) == (200, True), page
+            assert (status, "yet. Start <code>gpuledger run</code>" in text) == (200, True), page
     with contextlib.closing(ClickHouse.server(f"http://127.0.0.1:{free_port()}")) as dead, console(dead) as url:
         for address in ("", "api/v1/fleet"):
             status, text = fetch(url + address)
