@@ -163,10 +163,11 @@ def _grouping(visit: Visit) -> list[str]:
 
 
 def _recent_bill(visit: Visit, request: BillRequest, by: list[str]) -> Dated[Bill]:
-    """One bill serves every team: it is filtered as its lines are made."""
-    whole = replace(request, teams=None)
+    """One bill serves every team and namespace: it is filtered as its lines are made."""
+    whole = replace(request, teams=None, namespace="")
     kept = visit.recent.get((whole, *by), lambda: _bill(visit, whole, by))
-    return Dated(replace(kept.result, request=replace(kept.result.request, teams=request.teams)), kept.made_ms)
+    filtered = replace(kept.result.request, teams=request.teams, namespace=request.namespace)
+    return Dated(replace(kept.result, request=filtered), kept.made_ms)
 
 
 def _bill(visit: Visit, request: BillRequest, by: Sequence[str]) -> Bill:

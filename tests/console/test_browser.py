@@ -110,7 +110,9 @@ def test_keyboard_theme_gaps_and_zoom(page, story):
         expect_charts(page)
         chart = page.locator(".plot").first
         expect(chart.locator(".scatterlayer .js-line")).to_have_count(2)  # one line, on both sides of the silence
-        chart.drag_to(chart, source_position={"x": 120, "y": 80}, target_position={"x": 220, "y": 80}, steps=5)
+        chart.drag_to(
+            chart, source_position={"x": 120, "y": 80}, target_position={"x": 220, "y": 80}, steps=5, force=True
+        )
         expect(page).to_have_url(re.compile("uuid=GPU-1&from=2026-01-01T0.*&to=2026-01-01T0"))
         page.wait_for_load_state()
         page.keyboard.type("/train\n")

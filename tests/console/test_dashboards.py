@@ -48,9 +48,8 @@ def test_every_panel_gets_rows_from_the_demo(demo_store, name):
         [target] = panel["targets"]
         assert target["datasource"]["uid"] == "${datasource}"
         result = answer(target["rawSql"], panel.get("interval", "1m"))
-        assert any(row[-1] is not None for row in result["data"]) or any(row[1] for row in result["data"]), panel[
-            "title"
-        ]
+        first_value = 1 if panel["type"] == "timeseries" else 0
+        assert any(cell is not None for row in result["data"] for cell in row[first_value:]), panel["title"]
         if panel["type"] == "timeseries":
             times = [row[0] for row in result["data"]]
             assert result["meta"][0]["type"].startswith("DateTime")

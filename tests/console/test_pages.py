@@ -105,6 +105,7 @@ def test_the_bill_its_download_and_waste_agree(root):
     page = api(root, "chargeback")
     expected = [("held", "blue", 5), ("held", "red", 5), ("unheld", "", 10), ("unobserved", "", 4)]
     assert [(line["state"], line["team"], line["cost"]) for line in page["lines"]] == expected
+    assert [api(root, f"chargeback?namespace={name}")["total"]["cost"] for name in ("team-a", "team-b")] == [10, 0]
     downloaded = csv.DictReader(io.StringIO(fetch(f"{root}bill?format=csv")[1]))
     assert [(line["state"], line["team"], float(line["cost"])) for line in downloaded] == expected
     assert [(line["team"], line["wasted_cost"]) for line in api(root, "waste")["lines"]] == [("red", 5)]
