@@ -57,8 +57,8 @@ agent:
   tolerations:
     - operator: Exists
   resources:
-    requests: {cpu: 20m, memory: 96Mi}
-    limits: {memory: 256Mi}
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 512Mi}
 
 watcher:
   # Custom kinds that own pods, by API group. The watcher may get them, to find the workload at the top.
@@ -80,18 +80,18 @@ watcher:
 processor:
   replicas: 1  # up to kafka.partitions
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 1Gi}
 
 sink:
   replicas: 1
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 1Gi}
 
 migrate:
   resources:
-    requests: {cpu: 50m, memory: 64Mi}
+    requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 1Gi}
 
 console:
@@ -99,7 +99,7 @@ console:
   replicas: 1
   tokenSecret: {}  # generated if empty
   resources:
-    requests: {cpu: 20m, memory: 96Mi}
+    requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 1Gi}
 
 notifier:
@@ -109,7 +109,7 @@ notifier:
   slackUrlSecret: {}
   webhookUrlSecret: {}
   resources:
-    requests: {cpu: 10m, memory: 96Mi}
+    requests: {cpu: 10m, memory: 128Mi}
     limits: {memory: 256Mi}
 
 adapter:

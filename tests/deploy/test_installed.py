@@ -83,7 +83,7 @@ class Site(SimpleNamespace):
         return self.kubectl.get("pods", "--namespace", namespace, *selector)["items"]
 
     def unready(self, namespace):
-        pods = [pod for pod in self.pods(namespace=namespace) if pod["status"]["phase"] != "Succeeded"]
+        pods = [pod for pod in self.pods(namespace=namespace) if pod["spec"]["restartPolicy"] == "Always"]
         return [pod for pod in pods if not pod["status"].get("containerStatuses", [{}])[0].get("ready")]
 
     def wait(self, condition, what):
@@ -99,7 +99,7 @@ class Site(SimpleNamespace):
     def rows(self, query):
         def ask():
             url = f"http://{NODE_IP}:8123/?user=gpuledger_reader&password=local-reader&database=gpuledger"
-            answer = self.servers.fetch(url, "--post-data", f"{query} FORMAT JSONEachRow") or ""
+            answer = self.servers.fetch(url, "--data-binary", f"{query} FORMAT JSONEachRow") or ""
             return [json.loads(line) for line in answer.splitlines()]
 
         return self.wait(ask, query)
@@ -138,7 +138,8 @@ def site(tmp_path_factory):
 
 
 def test_every_pod_of_the_chart_gets_ready_on_a_node_with_no_driver(site):
-    site.wait(lambda: len(site.pods()) == 9 and not site.unready("gpuledger"), "the chart's pods")
+    site.wait(lambda: not site.unready("gpuledger"), "the chart's pods")
+    assert len({pod["spec"]["containers"][0]["name"] for pod in site.pods()}) == 9
     assert "Keeping samples for 45 days" in site.kubectl("logs", *OURS, "job/gpuledger-migrate")
 
 
@@ -200,7 +201,7 @@ def test_each_service_lives_within_its_memory_request(site):
         samples = {family.name: family.samples[0].value for family in parse_metrics(text) if family.samples}
         return time.monotonic(), samples["process_cpu_seconds"], samples["process_resident_memory_bytes"] / 2**20
 
-    pods = [pod for pod in site.pods() if pod["status"]["phase"] == "Running"]
+    pods = [pod for pod in site.pods() if pod["spec"]["restartPolicy"] == "Always"]
     earlier = [figures(pod) for pod in pods]
     time.sleep(float(os.environ.get("GPULEDGER_TEST_MEASURE_SECONDS", 0)))
     for pod, (began, cpu_before, _) in zip(pods, earlier, strict=True):

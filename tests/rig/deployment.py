@@ -10,7 +10,7 @@ from . import clickhouse, image, kafka
 from .certificates import make_ca, make_certificate
 from .processes import Process
 from .real_cluster import NODE_IP
-from .tools import cached, run, unavailable
+from .tools import cached, program, run, unavailable
 
 SCRAM_ADDRESS, HTTPS_ADDRESS = f"{NODE_IP}:9094", f"{NODE_IP}:8443"
 MANAGED_PREFIX = "acme.gpus"
@@ -46,7 +46,7 @@ class Servers(contextlib.ExitStack):
 
     def fetch(self, url, *arguments):
         """The body, or None."""
-        command = self._cluster.inside("busybox", "wget", "-q", "-T", "30", "-O-", *arguments, url)
+        command = self._cluster.inside(program("curl", "curl"), "--silent", "--fail", "--max-time", "60", *arguments, url)
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         return None if result.returncode else result.stdout
 
@@ -64,11 +64,11 @@ class Servers(contextlib.ExitStack):
         self._start(8443, sys.executable, "-P", _RIG / "tls_relay.py", NODE_IP, 8443, 8123, *self._identity)
 
     def _start_alertmanager(self):
-        program = shutil.which("prometheus-alertmanager") or unavailable("needs Debian's prometheus-alertmanager")
+        found = shutil.which("prometheus-alertmanager") or unavailable("needs Debian's prometheus-alertmanager")
         config = self._folder / "alertmanager.yml"
         config.write_text(self._compose["configs"]["alertmanager"]["content"])
         flags = (f"--config.file={config}", "--storage.path=/var/lib/alertmanager", "--cluster.listen-address=")
-        self._start(9093, program, *flags, f"--web.listen-address={NODE_IP}:9093")
+        self._start(9093, found, *flags, f"--web.listen-address={NODE_IP}:9093")
 
     def _start_kafka(self):
         variables, folder = self._compose["services"]["kafka"]["environment"], self._folder / "kafka"
