@@ -151,11 +151,11 @@ def test_once_the_operator_mounts_a_driver_the_gpu_is_attributed(site):
 
     [pod] = site.pods(namespace="default")
     assert site.rows(
-        """SELECT DISTINCT node, gpu_uuid, pod_uid, workload_kind, workload, labels['team'] AS team
-        FROM ledger WHERE cluster = 'prod-eu' AND state = 'held' AND workload != ''"""
+        """SELECT DISTINCT node, gpu_uuid, pod_uid, workload_kind, workload
+        FROM pod_gpu_samples WHERE cluster = 'prod-eu' AND kind = 'held' AND workload != ''"""
     ) == [
         {"node": NODE, "gpu_uuid": gpu_uuid(0), "pod_uid": pod["metadata"]["uid"]}
-        | {"workload_kind": "CronJob", "workload": "trainer", "team": "vision"}
+        | {"workload_kind": "CronJob", "workload": "trainer"}
     ]
     site.rows("SELECT 1 FROM container_samples WHERE cluster = 'prod-eu' AND namespace = 'default'")
 
@@ -170,7 +170,7 @@ def test_the_adapter_answers_through_the_api_server(site):
 
 def test_the_compose_services_get_healthy_and_both_their_clusters_arrive(site):
     site.wait(lambda: not site.unready("compose"), "the Compose file's health checks")
-    site.rows("SELECT 1 FROM ledger WHERE cluster = 'default' AND workload = 'trainer' AND node = 'node-1'")
+    site.rows("SELECT 1 FROM pod_gpu_samples WHERE cluster = 'default' AND workload = 'trainer' AND node = 'node-1'")
     site.rows("SELECT 1 FROM ledger WHERE cluster = 'simulated-demo' AND start < now() - INTERVAL 6 DAY LIMIT 1")
     site.rows(f"SELECT 1 FROM gpu_samples WHERE cluster = 'simulated-demo' AND start > {int(time.time()) - 10}")
 
@@ -207,7 +207,9 @@ def test_each_service_lives_within_its_memory_request(site):
     for pod, (began, cpu_before, _) in zip(pods, earlier, strict=True):
         [container] = pod["spec"]["containers"]
         ended, cpu_seconds, resident_mib = figures(pod)
-        print(f"{container['name']}: {resident_mib:.0f} MiB, {1000 * (cpu_seconds - cpu_before) / (ended - began):.0f}m")
+        print(
+            f"{container['name']}: {resident_mib:.0f} MiB, {1000 * (cpu_seconds - cpu_before) / (ended - began):.0f}m"
+        )
         assert resident_mib < int(container["resources"]["requests"]["memory"].removesuffix("Mi"))
 
 
@@ -231,3 +233,9 @@ def test_the_agent_steps_aside_for_the_operator_and_returns_to_a_tainted_node(si
     site.wait(lambda: not site.pods("agent"), "the agent to leave")
     site.kubectl("label", "node", NODE, "nvidia.com/gpu.deploy.client=true", "--overwrite")
     site.wait(lambda: site.pods("agent") and not site.unready("gpuledger"), "the agent to return")
+
+
+def test_a_sink_that_is_stopped_leaves_the_ledger_current(site):
+    site.kubectl("scale", *OURS, "deployment/gpuledger-sink", "--replicas=0")
+    held = "SELECT DISTINCT labels['team'] AS team FROM ledger WHERE cluster = 'prod-eu' AND workload = 'trainer'"
+    assert site.rows(held) == [{"team": "vision"}]

@@ -1,4 +1,4 @@
-"""Kafka, ClickHouse and Alertmanager beside a real kubelet, set up as docker-compose.yml says, and its services as pods."""
+"""Servers beside a real kubelet, set up as docker-compose.yml says, and that file's own services as pods."""
 
 import contextlib
 import shutil
@@ -46,7 +46,9 @@ class Servers(contextlib.ExitStack):
 
     def fetch(self, url, *arguments):
         """The body, or None."""
-        command = self._cluster.inside(program("curl", "curl"), "--silent", "--fail", "--max-time", "60", *arguments, url)
+        command = self._cluster.inside(
+            program("curl", "curl"), "--silent", "--fail", "--max-time", "60", *arguments, url
+        )
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         return None if result.returncode else result.stdout
 

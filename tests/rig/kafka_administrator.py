@@ -1,4 +1,4 @@
-"""usage: kafka_administrator.py BROKER PREFIX USER     Makes the topics and gives the access that docs/install.md lists."""
+"""usage: kafka_administrator.py BROKER PREFIX USER     Makes the topics, and gives the access in docs/install.md."""
 
 import asyncio
 import sys
