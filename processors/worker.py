@@ -21,7 +21,7 @@ from ..schemas.topics import TELEMETRY
 from ..transport.dead_letters import DeadLetterCap
 from ..transport.lag import Positions, report_lag_for_ever
 from ..transport.outbox import open_outbox
-from ..transport.patience import finish_soon_after, outlast_kafka
+from ..transport.patience import close_client, finish_soon_after, outlast_kafka
 from ..transport.reading import open_reader, read_between
 from ..transport.settings import KafkaSettings
 from .partitions import Input, Partitions
@@ -213,7 +213,7 @@ def _credentials(settings: KafkaSettings) -> Any:
 
 
 class _BatchingThread(driver.AIOKafkaConsumerThread):
-    logger = driver.logger  # or Faust's chatter would count as ours
+    logger = logging.getLogger("faust")  # or Faust's chatter would count as ours
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer: Any = super()._create_worker_consumer(transport)
@@ -232,12 +232,19 @@ class _BatchingThread(driver.AIOKafkaConsumerThread):
             return False
         return True
 
+    async def on_thread_stop(self) -> None:
+        """With the broker down, aiokafka lets out a cancellation of its own, which would kill the thread."""
+        try:
+            await super().on_thread_stop()
+        except (asyncio.CancelledError, errors.KafkaError):
+            await close_client(self._consumer)
+
     def verify_event_path(self, now: float, tp: Any) -> None:
         """Faust takes a quiet partition, or one that it never commits itself, for a stalled one."""
 
 
 class _BatchingConsumer(driver.Consumer):
-    logger = driver.logger
+    logger = logging.getLogger("faust")
 
     def _new_consumer_thread(self) -> driver.AIOKafkaConsumerThread:
         return _BatchingThread(self, loop=self.loop, beacon=self.beacon)  # pyright: ignore[reportUnknownMemberType]
