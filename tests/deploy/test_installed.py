@@ -8,6 +8,7 @@ import base64
 import json
 import os
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -47,7 +48,7 @@ VALUES = {
         "caSecret": reference("ca"),
     },
     "retention": {"samples": 45},
-    "prices": "model,price_per_gpu_hour\nH100,3.60\nA100,2\nL4,0.5\n",
+    "prices": "model,price_per_gpu_hour\nH100,3.60\nA100,2\nL4,0.5\n*,1\n",  # with no driver, the model is unknown
     "owners": "namespace,team\ndefault,vision\n",
     "agent": {"env": [{"name": name, "value": value} for name, value in STAND_IN.items()]},
     "notifier": {"enabled": True, "alertmanagers": [f"http://{NODE_IP}:9093"]},
@@ -76,7 +77,10 @@ class Site(SimpleNamespace):
     def helm(self, *arguments):
         chart = ("upgrade", "--install", "gpuledger", CHART, *OURS, "--timeout", "4m")
         files = ("-f", ROOT / "k8s" / "values-gpu-operator.yaml", "-f", self.folder / "values.json")
-        run(*self.cluster.inside(tool("helm"), *chart, *files, *arguments))
+        command = self.cluster.inside(tool("helm"), *chart, *files, *arguments)
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        hooks = ("-l", "app.kubernetes.io/component in (migrate, load-prices)")
+        assert result.returncode == 0, result.stderr + self.kubectl("logs", *OURS, *hooks)
 
     def pods(self, component=None, namespace="gpuledger"):
         selector = ("-l", f"app.kubernetes.io/component={component}") if component else ()
