@@ -51,7 +51,12 @@ def finding(cluster, name, cause):
 
 
 def wait_for(cluster, name, reason, words=""):
-    wait_until(lambda: words in cluster.conditions(name).get(reason, "\0") != "\0", f"{reason} {words}")
+    def has_it():
+        conditions = cluster.conditions(name)
+        print(conditions)  # shown if the wait fails
+        return reason in conditions and words in conditions[reason]
+
+    wait_until(has_it, f"{reason} {words}")
 
 
 def apply_fix(cluster, command):
@@ -173,10 +178,10 @@ def test_every_other_cause_is_named(cluster):
     }
     found = {name: finding(cluster, name, cause) for name, cause in expected.items()}
     patches = {name: each.patch for name, each in found.items() if each.patch}
-    assert patches.keys() == {"by-gpu", "calm", "pinned", "full", "off", "bare"}
+    assert patches.keys() == {"by-gpu", "close", "calm", "pinned", "full", "off", "bare"}
     for patch in patches.values():
         apply_fix(cluster, patch.command)
-    for name, replicas in {"pinned": 1, "full": 2, "off": 1}.items():
+    for name, replicas in {"close": 1, "pinned": 1, "full": 2, "off": 1}.items():
         scales_to(cluster, name, replicas)
     wait_for(cluster, "bare", "ValidMetricFound")
     cluster.kubectl("delete", "hpa", "--all")
