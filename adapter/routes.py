@@ -125,6 +125,6 @@ async def _errors_as_status(request: web.Request, handler: Handler) -> web.Strea
         code, message = error.code, str(error)
     except UserError as error:
         code, message = 503, f"gpuledger's adapter failed. {error}"
-    status = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "code": code}
+    status: dict[str, Any] = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "code": code}
     reason = HTTPStatus(code).phrase.replace(" ", "")
     return web.json_response({**status, "reason": reason, "message": message}, status=code)

@@ -33,6 +33,3 @@ def adapter(
             await run_adapter(api, settings, listener, stop, cluster=cluster, max_age_ms=max_age_ms, clock=now_ms)
 
     run_service(serve)
-
-
-COMMANDS = {"adapter": adapter}

@@ -87,6 +87,3 @@ def console(console_options: ConsoleOptions, store_options: StoreOptions) -> Non
             await stop.wait()
 
     run_service(serve)
-
-
-COMMANDS = {"console": console}

@@ -60,6 +60,3 @@ def _send_again(settings: KafkaSettings, waiting: dict[str, "Waiting"], wanted: 
             say(f"Left {identity}: {why}.")
     asyncio.run(resend(settings, chosen))
     say(f"Sent again: {len(chosen)}. Any that fail again will be listed again.")
-
-
-COMMANDS = {"dead-letters": dead_letters}

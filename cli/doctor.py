@@ -112,6 +112,3 @@ def _check_store(options: StoreOptions, cluster: str) -> list["Finding"]:
     except UserError as error:
         return [failure("ClickHouse", error)]
     return [Finding("ClickHouse", "ok", "It answers, and has gpuledger's tables"), freshness]
-
-
-COMMANDS = {"doctor": doctor}

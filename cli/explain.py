@@ -82,6 +82,3 @@ def _print(found: Explanation, output_format: Format) -> None:
         print(printable("\n".join(explanation_lines(found))))
     else:
         show(Table(found.__struct_fields__, [msgspec.structs.astuple(found)]), output_format)
-
-
-COMMANDS = {"explain pod": pod, "explain workload": workload, "explain node": node}

@@ -53,6 +53,3 @@ def _explain(store_options: StoreOptions, cluster: str, namespace: str, name: st
                 raise
     with store_options.open() as store:
         return explain_stored(store, namespace, name, now_ms(), cluster)
-
-
-COMMANDS = {"explain hpa": explain_hpa}

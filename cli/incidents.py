@@ -44,6 +44,3 @@ def incidents(
 
 def _cell(group: IncidentGroup, column: str) -> object:
     return iso(getattr(group, f"{column}_ms")) if column in ("first", "last") else getattr(group, column)
-
-
-COMMANDS = {"incidents": incidents}

@@ -87,6 +87,3 @@ def _user() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return "an unnamed user"
-
-
-COMMANDS = {"load-prices": load_prices, "close": close, "dispute": dispute}

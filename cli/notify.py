@@ -25,6 +25,3 @@ def notify(
         await run_notifier(kafka.settings(), receivers, pulse, stop, max_dead_letters=max_dead_letters)
 
     run_service(serve)
-
-
-COMMANDS = {"notify": notify}

@@ -61,6 +61,3 @@ def _lines(advice: Advice) -> Iterator[str]:
     yield from (f"  ! {warning}" for warning in advice.warnings)
     if advice.command:
         yield f"  {advice.command}"
-
-
-COMMANDS = {"rightsize": rightsize}

@@ -34,6 +34,3 @@ def simulate(
                 await asyncio.sleep(0)  # lets signals and deliveries in
 
     run_service(serve)
-
-
-COMMANDS = {"simulate": simulate}

@@ -21,6 +21,3 @@ def waste(
 
     with store_options.open() as store:
         show(waste(store, period.request(store, billing, teams), idle_below), output_format)
-
-
-COMMANDS = {"waste": waste}

@@ -1,5 +1,7 @@
 """The watcher's picture of the autoscalers. Each method returns the records to send."""
 
+from collections.abc import Iterable
+
 from msgspec import structs
 
 from ..clock import MINUTE_MS
@@ -28,9 +30,17 @@ class AutoscalerView:
             self._held_back[state.uid] = state
         return []
 
-    def listed(self, uids: set[str], now_ms: int) -> list[Record]:
+    def listed(self, uids: set[str], namespaces: Iterable[str], now_ms: int) -> list[Record]:
+        """After a full list: close those that went meanwhile, and tell the processors which are left."""
         gone = [state for uid, state in self._sent.items() if uid not in uids]
-        return [self._send(structs.replace(state, deleted=True), now_ms) for state in gone]
+        records: list[Record] = [self._send(structs.replace(state, deleted=True), now_ms) for state in gone]
+        left: dict[str, list[str]] = {namespace: [] for namespace in namespaces}
+        for uid, state in self._sent.items():
+            left.setdefault(state.namespace, []).append(uid)
+        return records + [
+            Heartbeat(cluster=self._cluster, namespace=namespace, seen_ms=now_ms, autoscaler_uids=alive)
+            for namespace, alive in left.items()
+        ]
 
     def readings_due(self, now_ms: int) -> list[Record]:
         due = [each for uid, each in self._held_back.items() if now_ms >= self._sent[uid].seen_ms + _READINGS_EVERY_MS]

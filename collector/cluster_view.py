@@ -28,6 +28,10 @@ class ClusterView:
         self._deleted_pods: dict[str, PodState] = {}  # their Events can come later
         self._event_versions: dict[str, str] = {}
 
+    @property
+    def namespaces(self) -> list[str]:
+        return list(self._namespace_labels)
+
     def namespace_seen(self, namespace: kube.KubeObject, now_ms: int) -> list[Record]:
         name, labels = namespace.metadata.name, namespace.metadata.labels
         if self._namespace_labels.get(name) == labels:

@@ -118,4 +118,5 @@ class Watcher:
         await self._publish(self._autoscaler_view.seen(autoscaler, self._clock(), deleted=deleted))
 
     async def _autoscalers(self, existing: list[tuple[str, str]]) -> None:
-        await self._publish(self._autoscaler_view.listed({uid for _, uid in existing}, self._clock()))
+        uids = {uid for _, uid in existing}
+        await self._publish(self._autoscaler_view.listed(uids, self._view.namespaces, self._clock()))

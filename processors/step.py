@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from ..clock import HOUR_MS, MINUTE_MS
 from ..schemas import ClusterEvent, Incident, NodeSample, PodState
+from ..schemas.autoscalers import AutoscalerState
 from ..schemas.base import Record
 from ..schemas.faults import GpuFault
 from ..schemas.objects import Heartbeat
@@ -12,6 +13,7 @@ from ..schemas.usage import NodeUsage
 from .alerts import engine
 from .alerts.book import AlertBook, new_book
 from .attribution import attribute
+from .autoscalers import AutoscalerBook
 from .containers import name_containers
 from .incidents import IncidentLog
 from .pods import PodBook
@@ -30,6 +32,7 @@ class Memory(Struct):
     """All that is remembered under one key: a node, or a namespace's unbound pods."""
 
     pods: PodBook = field(default_factory=PodBook)
+    autoscalers: AutoscalerBook = field(default_factory=AutoscalerBook)
     incidents: IncidentLog = field(default_factory=IncidentLog)
     alerts: AlertBook = field(default_factory=new_book)
     agent_clock_ms: int = 0
@@ -53,7 +56,7 @@ class Processor:
         _advance_clocks(memory, record, now_ms)
         outputs: list[Record] = []
         if isinstance(record, Heartbeat):
-            for deletion in memory.pods.missing_from(record):
+            for deletion in (*memory.pods.missing_from(record), *memory.autoscalers.missing_from(record)):
                 outputs += self._join(memory, deletion, sent_ms)
         outputs += self._join(memory, record, sent_ms)
         if memory.clock_ms >= memory.tidied_ms + _TIDY_EVERY_MS:
@@ -68,6 +71,8 @@ class Processor:
             attribute(record, memory.pods)
         elif isinstance(record, NodeUsage):
             name_containers(record, memory.pods)
+        elif isinstance(record, AutoscalerState):
+            memory.autoscalers.note(record)
         outputs: list[Record] = [record] if type(record) in OUTPUT_TOPIC_OF and not is_copy else []
         incidents: list[Incident] = [] if is_copy else memory.incidents.step(record, memory.pods)
         outputs += incidents

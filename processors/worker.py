@@ -200,6 +200,7 @@ def _new_app(settings: KafkaSettings) -> Any:
         env={},  # variables such as WEB_PORT would override these settings
     )
     app.transport.Consumer = _BatchingConsumer
+    app._create_directories = lambda: None  # for tables, in the working folder, which may be read-only
     return app
 
 

@@ -73,6 +73,7 @@ def _gpu_use(group: PodGroup, span: Span) -> tuple[Grid, list[dict[str, Any]]]:
         grid = Grid.over(span)
         if rows := group.rows("pod_use_over_time", dict[str, Any], gpus=gpus, **grid.parameters):
             return grid, rows
+    source: dict[str, Any]
     if len(gpus) <= _MAX_LISTED_GPUS and len(gpus) * span.length_ms // BUCKET_MS <= LEDGER_ROWS_PER_CHART:
         grid, source = Grid.over(span, BUCKET_MS), {"table": "ledger_by_gpu", "gpus": gpus, "any_gpu": 0}
     else:

@@ -174,6 +174,7 @@ class Heartbeat(Record, kw_only=True, tag="heartbeat"):
     namespace: str = ""
     seen_ms: TimeMs
     pod_uids: Annotated[list[str] | None, Meta(description="If given, any other pod under this key is gone")] = None
+    autoscaler_uids: Annotated[list[str] | None, Meta(description="The same, for a namespace's autoscalers")] = None
 
     @property
     def key(self) -> str:

@@ -29,7 +29,9 @@ def test_the_dashboards_queries_give_the_right_values(gpus, scripted_kubelet, to
         ("search", "ranker-a", "main", f"{SHARED}::0"),
         ("search", "ranker-b", "main", f"{SHARED}::1"),
     )
-    scripted_kubelet.replies["GetAllocatableResources"] = allocatable_reply([OWNED, FREE, f"{SHARED}::0", f"{SHARED}::1"])
+    scripted_kubelet.replies["GetAllocatableResources"] = allocatable_reply(
+        [OWNED, FREE, f"{SHARED}::0", f"{SHARED}::1"]
+    )
     port = free_port()
     agent = start(
         *("collect", *topics.arguments, "--kubelet-socket", scripted_kubelet.socket, "--node", "gpu-1"),

@@ -9,6 +9,7 @@ import msgspec
 from gpuledger.clock import HOUR_MS, MINUTE_MS, iso, now_ms
 from gpuledger.collector.autoscaler_view import AutoscalerView
 from gpuledger.collector.kube_autoscalers import Autoscaler
+from gpuledger.processors.step import Memory, Processor
 from gpuledger.reports.hpa_stored import stuck_autoscalers
 from gpuledger.schemas import GpuSample, NodeSample, PodState, Share
 from gpuledger.schemas.objects import Container, Resources
@@ -41,6 +42,19 @@ def test_readings_alone_are_held_back_and_scaling_to_zero_is_not_stuck():
     assert [each.stuck_reason for each in view.seen(version(reason="ScalingDisabled"), T0 + 5 * MINUTE_MS)] == [""]
 
 
+def test_an_autoscaler_deleted_while_no_watcher_ran_is_closed_and_its_alert_resolves():
+    memory, processor, first_watcher = Memory(), Processor(), AutoscalerView("c")
+
+    def outputs(records):
+        return [output for record in records for output in processor.step(memory, record, T0 + 3 * HOUR_MS)]
+
+    outputs(first_watcher.seen(version(reason="FailedGetResourceMetric"), T0))
+    assert [alert.status for alert in outputs(first_watcher.listed({"u"}, ["shop"], T0 + HOUR_MS))] == ["firing"]
+    closed, alert = outputs(AutoscalerView("c").listed(set(), ["shop"], T0 + 2 * HOUR_MS))
+    assert (closed.uid, closed.deleted, closed.seen_ms) == ("u", True, T0 + 2 * HOUR_MS)
+    assert (alert.status, alert.resolution) == ("resolved", "gone")
+
+
 def test_the_store_has_the_history_and_explains_what_is_stuck(store, clickhouse_url):
     view = AutoscalerView("c")
     app = Container(name="app", requests=Resources(cpu_millicores=1), limits=Resources(extended={"nvidia.com/gpu": 1}))
@@ -58,7 +72,7 @@ def test_the_store_has_the_history_and_explains_what_is_stuck(store, clickhouse_
         "Container proxy has no cpu" in gpuledger("explain", "hpa", "shop/web", "--clickhouse", clickhouse_url).stdout
     )
 
-    Writer(store).write(view.listed(set(), T0 + 1))
+    Writer(store).write(view.listed(set(), [], T0 + 1))
     assert stuck_autoscalers(store, T0 + HOUR_MS) == rows(store, STUCK_NOW) == []
 
 

@@ -17,7 +17,7 @@ from gpuledger.reports.sizing import ContainerHistory, Sizes, advise
 from gpuledger.schemas import GpuSample, NodeSample, Share
 from gpuledger.schemas.autoscalers import AutoscalerMetric, AutoscalerState
 from gpuledger.schemas.objects import Condition, Resources, Taint, Toleration
-from rig.deaths import GIB, MIB, UID, at, container, ended, event, kill, node, pod, usage
+from rig.deaths import GIB, MIB, UID, at, container, ended, event, kill, node, pod, run_id, usage
 from rig.processes import gpuledger, refusal
 from rig.queries import load, rows
 
@@ -50,6 +50,14 @@ def test_the_first_failure_of_a_job_its_cost_and_its_sizing(store):
     [advice] = rightsize(store)
     assert (advice.peak_bytes, advice.advised.memory_limit_bytes) == (3 * GIB // 2, 3 * GIB)
     assert (advice.gpu_memory_peak_bytes, advice.patch) == (11 * GIB, None)
+
+
+def test_a_container_that_restarted_is_counted_once_among_the_users_of_memory(store):
+    both_runs = usage(0, 2 * GIB)
+    both_runs.containers += usage(0, GIB, container_id=run_id(1)).containers
+    load(store, [pod(20, container(1, last_terminated=ended(10, "OOMKilled", 137))), both_runs])
+    [user] = StoredHistory(store).memory_users("test", "n1", at(20))
+    assert (user.amount, user.requested) == (2 * GIB, GIB)
 
 
 def test_a_spike_at_start_up_sets_the_limit_and_an_hpa_is_warned_of(store):

@@ -1,0 +1,26 @@
+"""The autoscalers of one namespace."""
+
+from msgspec import Struct, structs
+
+from ..schemas.autoscalers import AutoscalerState
+from ..schemas.objects import Heartbeat
+
+
+class AutoscalerBook(Struct):
+    living: dict[str, AutoscalerState] = {}
+
+    def note(self, state: AutoscalerState) -> None:
+        if state.deleted:
+            self.living.pop(state.uid, None)
+        else:
+            self.living[state.uid] = state
+
+    def missing_from(self, heartbeat: Heartbeat) -> list[AutoscalerState]:
+        """Deletions that no watcher was there to see."""
+        if heartbeat.autoscaler_uids is None:
+            return []
+        return [
+            structs.replace(state, deleted=True, seen_ms=heartbeat.seen_ms)
+            for uid, state in self.living.items()
+            if uid not in heartbeat.autoscaler_uids and state.seen_ms < heartbeat.seen_ms
+        ]
