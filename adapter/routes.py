@@ -45,7 +45,8 @@ class Routes:
         raise Refusal(404, f"gpuledger serves only metrics of type Pods: {', '.join(METRICS)}")
 
     async def _discovery(self, request: web.Request) -> web.Response:
-        await self._admit(request, f"get {_ROOT}", nonResourceAttributes={"verb": "get", "path": _ROOT})
+        # The aggregator asks this as a user with no rights, and if refused hides the API from the autoscalers.
+        self._trust().caller(request)
         common = {"singularName": "", "namespaced": True, "kind": "MetricValueList", "verbs": ["get"]}
         resources = [{"name": f"pods/{metric}", **common} for metric in METRICS]
         listing = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": f"{_GROUP}/{_VERSION}"}
@@ -55,7 +56,7 @@ class Routes:
         namespace, name, metric = (request.match_info[part] for part in ("namespace", "name", "metric"))
         attributes = {"verb": "get", "group": _GROUP, "version": _VERSION, "resource": "pods"}
         attributes |= {"namespace": namespace, "name": name, "subresource": metric}
-        await self._admit(request, f"get pods/{metric} in namespace {namespace}", resourceAttributes=attributes)
+        await self._admit(request, f"get pods/{metric} in namespace {namespace}", attributes)
         if metric not in METRICS:
             raise Refusal(404, f"gpuledger has no metric {metric}; it has {', '.join(METRICS)}")
         if request.query.get("metricLabelSelector"):
@@ -69,9 +70,9 @@ class Routes:
             {"kind": "MetricValueList", "apiVersion": f"{_GROUP}/{_VERSION}", "metadata": {}, "items": items}
         )
 
-    async def _admit(self, request: web.Request, action: str, **attributes: dict[str, str]) -> None:
+    async def _admit(self, request: web.Request, action: str, attributes: dict[str, str]) -> None:
         caller = self._trust().caller(request)
-        if not await self._reviewer.allows(caller | attributes):
+        if not await self._reviewer.allows(caller | {"resourceAttributes": attributes}):
             raise Refusal(403, f"user {caller['user']} may not {action} of {_GROUP}")
 
     async def _pods(self, namespace: str, name: str, selector: str) -> list[Pod]:
