@@ -13,6 +13,11 @@ from .findings import Finding, failure
 
 _MAX_WAIT_MS = 2 * MINUTE_MS
 _TIMEOUT_SECONDS = 30
+_COORDINATOR_NOT_READY = (
+    errors.GroupCoordinatorNotAvailableError,
+    errors.GroupLoadInProgressError,
+    errors.NotCoordinatorForGroupError,
+)
 _CONSUMERS = {"process": (TELEMETRY,), "sink": STORED_TOPICS}
 
 
@@ -33,7 +38,7 @@ async def check_kafka(settings: KafkaSettings, now_ms: int) -> list[Finding]:
                 partitions = [
                     TopicPartition(name, n) for name in map(settings.topic, topics) for n in range(counts[name])
                 ]
-                committed = await admin.list_consumer_group_offsets(settings.group(service))
+                committed = await _committed(admin, settings.group(service))
                 findings.append(await _check_lag(service, reader, partitions, committed, now_ms))
             return findings
     except (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError) as error:
@@ -44,6 +49,14 @@ async def check_kafka(settings: KafkaSettings, now_ms: int) -> list[Finding]:
     finally:
         await reader.stop()
         await admin.close()
+
+
+async def _committed(admin: Any, group: str) -> Any:
+    while True:
+        try:
+            return await admin.list_consumer_group_offsets(group)
+        except _COORDINATOR_NOT_READY:  # as on a new broker, where the first to ask has it set up
+            await asyncio.sleep(0.5)
 
 
 async def _check_lag(service: str, reader: Any, partitions: list[Any], committed: Any, now_ms: int) -> Finding:

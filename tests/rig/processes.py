@@ -94,7 +94,7 @@ def gpuledger(*arguments, env=None, check=True):
     command = [*GPULEDGER, *map(str, arguments)]
     result = subprocess.run(command, env=clean_environment(env), capture_output=True, text=True, check=False)
     assert "Traceback" not in result.stderr, result.stderr
-    assert result.returncode == 0 or not check, result.stderr
+    assert result.returncode == 0 or not check, result.stdout[-3000:] + result.stderr
     return result
 
 
