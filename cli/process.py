@@ -4,7 +4,7 @@ from typing import Annotated
 from .billing_options import BillingOptions
 from .options import DEFAULT_MAX_DEAD_LETTERS, KafkaOptions, MaxDeadLettersOption, option
 from .processor_options import ProcessorOptions
-from .service import run_service
+from .service import collect_garbage_seldom, run_service
 
 
 def process(
@@ -15,7 +15,7 @@ def process(
     checkpoint_interval: Annotated[
         float,
         option("--checkpoint-interval", "How often to save memory and commit offsets.", metavar="SECONDS", min=0.25),
-    ] = 30,
+    ] = 60,
 ) -> None:
     """The Faust worker: join samples with pods, and report incidents and alerts. Run up to one a partition."""
     from ..processors.worker import run_worker
@@ -25,4 +25,5 @@ def process(
         processor, cap = processor_options.processor(billing), DeadLetterCap(max_dead_letters)
         await run_worker(kafka.settings(), processor, stop, cap=cap, checkpoint_seconds=checkpoint_interval)
 
+    collect_garbage_seldom()
     run_service(serve)

@@ -1,6 +1,7 @@
 """Running a command that stays until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -9,6 +10,11 @@ from collections.abc import Awaitable, Callable
 import uvloop
 
 from .. import vitals
+
+
+def collect_garbage_seldom() -> None:
+    """Records come by the thousand and form no cycles, yet at Python's own pace each is searched for them."""
+    gc.set_threshold(200_000)
 
 
 def run_service(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:

@@ -2,7 +2,7 @@ import asyncio
 
 from ..clock import now_ms
 from .options import DEFAULT_MAX_DEAD_LETTERS, KafkaOptions, MaxDeadLettersOption, RetentionOptions, StoreOptions
-from .service import run_service
+from .service import collect_garbage_seldom, run_service
 
 # Rebuilding the open bucket takes at most 1/200 of a large fleet's time.
 _OPEN_BUCKET_REST_FACTOR = 200
@@ -27,4 +27,5 @@ def sink(
             keeper = LedgerKeeper(store, now_ms, open_bucket_rest_factor=rest_factor)
             await run_sink(settings, Writer(store), keeper, stop, cap=DeadLetterCap(max_dead_letters))
 
+    collect_garbage_seldom()
     run_service(serve)

@@ -4,8 +4,7 @@ Each key's memory is one record that also says how far it had read. It is writte
 are confirmed, so after a crash a replayed record either meets the memory it met before or is known to be done.
 """
 
-import zlib
-
+import cramjam
 import msgspec
 from aiokafka import TopicPartition
 
@@ -90,7 +89,7 @@ async def load_partition(settings: KafkaSettings, partition: int) -> PartitionMe
 
 
 def _pack(key: str, checkpoint: Checkpoint) -> bytes:
-    packed = zlib.compress(msgspec.msgpack.encode(checkpoint), level=1)
+    packed = bytes(cramjam.zstd.compress(msgspec.msgpack.encode(checkpoint), level=1))
     if len(packed) > MAX_STATE_BYTES:
         cause = f"What is remembered about {key} takes {len(packed)} bytes, and the limit is {MAX_STATE_BYTES}"
         raise UserError(cause, "Delete the finished or unschedulable pods there, and restart the watcher.")
@@ -99,8 +98,8 @@ def _pack(key: str, checkpoint: Checkpoint) -> bytes:
 
 def _unpack(topic: str, packed: bytes) -> Checkpoint:
     try:
-        checkpoint = msgspec.msgpack.decode(zlib.decompress(packed), type=Checkpoint)
-    except (zlib.error, msgspec.DecodeError):
+        checkpoint = msgspec.msgpack.decode(cramjam.zstd.decompress(packed), type=Checkpoint)
+    except (cramjam.DecompressionError, msgspec.DecodeError):
         checkpoint = None
     if checkpoint is None or checkpoint.format_version > _FORMAT_VERSION:
         cure = "Upgrade this worker if a newer one wrote it. Otherwise delete that topic and restart the watcher."

@@ -6,6 +6,7 @@ Faust gives the consumer group, the stream and backpressure. Its tables, acks an
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 _FETCH_MIN_BYTES = 2**20
 _FETCH_WAIT_MS = 400
 _LINGER_SECONDS = 0.05
+_MESSAGES_PER_EVENT = 500
+_EVENTS_BUFFERED = 16
 _SESSION_TIMEOUT_SECONDS = 20
 _COMMIT_SECONDS = 10
 _STOP_SECONDS = 8
@@ -106,13 +109,12 @@ class _Worker:
 
     async def _consume(self, stream: Any) -> None:
         async for event in stream.events():
-            message = event.message
-            timestamp_ms = round(message.timestamp * 1000)
             async with self._partitions.lock:
-                if self._stopping or self._failure or message.partition not in self._next_offsets:
+                if self._stopping or self._failure or event.message.partition not in self._next_offsets:
                     continue
                 try:
-                    await self._take(Input(message.partition, message.offset, timestamp_ms, message.key, message.value))
+                    for message in event.headers["messages"]:
+                        await self._take(message)
                 except Exception as error:  # Faust would restart the agent and skip the message
                     self._failure = error
 
@@ -139,7 +141,7 @@ class _Worker:
             first = max(first or 0, oldest)
             if first < message.offset:
                 async for each in read_between(reader, partition, first, message.offset):
-                    await self._process(Input(each.partition, each.offset, each.timestamp, each.key, each.value))
+                    await self._process(_input(each))
         if first <= message.offset:
             await self._process(message)
 
@@ -172,6 +174,10 @@ class _Worker:
             raise _NotCommitted
 
 
+def _input(record: Any) -> Input:
+    return Input(record.partition, record.offset, record.timestamp, record.key, record.value)
+
+
 class _NotCommitted(Exception):
     pass
 
@@ -192,6 +198,8 @@ def _new_app(settings: KafkaSettings) -> Any:
         broker_heartbeat_interval=2,
         broker_commit_livelock_soft_timeout=10**9,  # it watches Faust's own commits, and there are none
         consumer_auto_offset_reset="earliest",
+        broker_max_poll_records=_MESSAGES_PER_EVENT,
+        stream_buffer_maxsize=_EVENTS_BUFFERED,
         stream_wait_empty=False,
         table_standby_replicas=0,
         topic_allow_declare=False,
@@ -222,6 +230,15 @@ class _BatchingThread(driver.AIOKafkaConsumerThread):
         consumer._fetch_min_bytes = _FETCH_MIN_BYTES
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
         return consumer
+
+    async def _fetch_records(self, *arguments: Any, **settings: Any) -> Any:
+        """Faust spends more on an event than we do on a message, so each partition's fetch is one event."""
+        fetched: Mapping[TP, list[Any]] = await super()._fetch_records(*arguments, **settings)
+        return {
+            partition: [dataclasses.replace(records[-1], value=None, headers={"messages": list(map(_input, records))})]
+            for partition, records in fetched.items()
+            if records
+        }
 
     async def _commit(self, offsets: Mapping[TP, int]) -> bool:
         """Faust's own would crash the worker for a commit that a rebalance or an outage refused."""

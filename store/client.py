@@ -26,6 +26,8 @@ _SETTINGS = {
     "max_partitions_per_insert_block": 0,  # a backfill spans more days than the default allows
     "async_insert": 0,
 }
+# Each saves CPU. Repeats within a batch are dropped by merges and by FINAL, like any others.
+_INSERT_SETTINGS = {"input_format_parallel_parsing": 0, "optimize_on_insert": 0}
 _TRANSIENT = {
     "MEMORY_LIMIT_EXCEEDED",
     "NOT_ENOUGH_SPACE",
@@ -129,7 +131,7 @@ class ClickHouse(Store):
 
     def insert(self, table: str, json_lines: bytes) -> None:
         # Replicated tables drop an insert that equals an earlier one, but equal marks must each count.
-        settings = {"insert_deduplication_token": uuid.uuid4().hex, **self._write_settings()}
+        settings = {"insert_deduplication_token": uuid.uuid4().hex, **_INSERT_SETTINGS, **self._write_settings()}
         with self._client(read_only=False) as client:
             client.raw_insert(table, insert_block=json_lines, fmt="JSONEachRow", settings=settings)
 

@@ -27,7 +27,8 @@ from .writer import Writer
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 2
-_BATCH_BYTES = 32 * 2**20
+_BATCH_BYTES = 24 * 2**20
+_MESSAGES_PER_FETCH = 2000  # a fetch is unpacked to twenty times its size
 _RETRY_SECONDS = 2
 _COMMIT_SECONDS = 5
 _STOP_SECONDS = 12
@@ -100,6 +101,7 @@ class _Sink:
             auto_offset_reset="earliest",
             fetch_min_bytes=2**20,
             fetch_max_wait_ms=500,
+            max_poll_records=_MESSAGES_PER_FETCH,
         )
 
     def positions(self) -> Positions:

@@ -4,7 +4,7 @@ CREATE TABLE IF NOT EXISTS sample_rows
 (
     cluster LowCardinality(String),
     node LowCardinality(String),
-    gpu_uuid LowCardinality(String),
+    gpu_uuid String CODEC(ZSTD(3)),
     start DateTime64(3, 'UTC') CODEC(DoubleDelta, ZSTD(3)),
     duration_ms UInt32 CODEC(ZSTD(3)),
     received DateTime('UTC') DEFAULT toStartOfHour(now()) + 3600 CODEC(ZSTD(3)),
@@ -54,7 +54,7 @@ CREATE TABLE IF NOT EXISTS sample_rows
     -- `pod_uid` is the node's word and `owner` the processor's join. The ledger makes its own join.
     shares Array(Tuple(
         kind LowCardinality(String), namespace LowCardinality(String), pod String, pod_uid String,
-        container LowCardinality(String), device_id LowCardinality(String), mig_profile LowCardinality(String),
+        container LowCardinality(String), device_id String, mig_profile LowCardinality(String),
         offset_ms UInt32, duration_ms UInt32, gpu_us UInt32, busy_gpu_us Nullable(UInt32),
         energy_millijoules Nullable(UInt64), memory_used_bytes Nullable(UInt64), reason LowCardinality(String),
         owner Tuple(pod_uid String, workload_kind LowCardinality(String), workload String)

@@ -7,8 +7,17 @@ WITH
     (
         SELECT
             toUnixTimestamp64Milli(start) AS start_ms, intDiv(start_ms, 900000) * 900000 AS bucket_ms,
-            toString(gpu_uuid) AS gpu, node, gpu_model, duration_ms, util_percent, energy_millijoules, shares, gaps
+            gpu_uuid AS gpu, node, gpu_model, duration_ms, util_percent, energy_millijoules, shares, gaps
         FROM sample_rows FINAL
+        WHERE cluster = {cluster:String} AND toStartOfFifteenMinutes(start) IN wanted
+    ),
+    -- For what repeats cannot change, FINAL is a waste.
+    repeated_samples AS
+    (
+        SELECT
+            toUnixTimestamp64Milli(start) AS start_ms, intDiv(start_ms, 900000) * 900000 AS bucket_ms,
+            gpu_uuid AS gpu, duration_ms, shares.namespace AS namespaces, shares.pod AS names
+        FROM sample_rows
         WHERE cluster = {cluster:String} AND toStartOfFifteenMinutes(start) IN wanted
     ),
 
@@ -111,7 +120,7 @@ WITH
         LEFT JOIN
         (
             SELECT bucket_ms, gpu, groupArray(start_ms) AS starts, groupArray(start_ms + duration_ms) AS ends
-            FROM samples
+            FROM repeated_samples
             GROUP BY bucket_ms, gpu
         ) AS covered ON piece.bucket_ms = covered.bucket_ms AND piece.gpu = covered.gpu
         WHERE piece.from_ms < piece.to_ms
@@ -141,7 +150,7 @@ WITH
                 minIf(seen_ms, deleted) OVER (PARTITION BY uid) AS deleted_ms
             FROM pod_versions FINAL
             WHERE cluster = {cluster:String} AND node != ''
-                AND (namespace, name) IN (SELECT DISTINCT s.namespace, s.pod FROM samples ARRAY JOIN shares AS s)
+                AND (namespace, name) IN (SELECT DISTINCT n, p FROM repeated_samples ARRAY JOIN namespaces AS n, names AS p)
         )
         ARRAY JOIN [uid, concat(node, '/', namespace, '/', name)] AS found_by
         -- The news of a deletion can be later than the successor's creation, and must not hide it.
