@@ -13,10 +13,14 @@ test: $(INSTALLED).dev  ## every test, on real servers that the tests fetch and 
 chaos: $(INSTALLED).dev  ## the long fault run
 	GPULEDGER_TEST_CHAOS_ROUNDS=$${GPULEDGER_TEST_CHAOS_ROUNDS:-2} $(BIN)/pytest -s tests/faults
 
-bench: export PYTHONPATH = tests
-bench: $(INSTALLED).dev  ## beside Prometheus; GPUS=N sets the fleet's size
-	$(BIN)/python benchmarks/server_cost.py --gpus $(or $(GPUS),100000)
-	$(BIN)/python benchmarks/disk.py
+bench: $(INSTALLED).dev  ## beside Prometheus and other peers; GPUS=N sets the size of the fleet that is streamed
+	@$(MAKE) -s bench-server_cost ARGS="--gpus $(or $(GPUS),100000)"
+	@$(MAKE) -s bench-disk
+	@$(MAKE) -s bench-chargeback ARGS="--gpus 200 --peer"
+	@$(MAKE) -s bench-node_agent
+
+bench-%: $(INSTALLED).dev  ## one file of benchmarks/, with ARGS
+	PYTHONPATH=tests $(BIN)/python benchmarks/$*.py $(ARGS)
 
 lint: $(INSTALLED).dev
 	$(BIN)/ruff check .

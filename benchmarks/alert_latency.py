@@ -1,29 +1,27 @@
 """From a record's arrival on the telemetry topic to its alert on the alerts topic, and the rules' cost in CPU.
 
-    python benchmarks/alert_latency.py --kafka HOST:PORT [--nodes 1000] [--seconds 60]
-
 Each node sends a sample of 8 held GPUs every 10 s. In some, a GPU is lost. The clock starts before the sample is
-handed to the producer, and stops when a consumer has the alert. The topics are its own, and are deleted afterwards.
+handed to the producer, and stops when a consumer has the alert.
 """
 
 import argparse
 import asyncio
+import contextlib
+import io
 import statistics
-import subprocess
-import sys
+import tempfile
 import time
-import uuid
+from pathlib import Path
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient
 
 from gpuledger.clock import now_ms
 from gpuledger.processors.alerts.engine import Alerting
 from gpuledger.processors.alerts.rules import BUILT_IN
 from gpuledger.processors.step import Memory, Processor
 from gpuledger.schemas import GpuSample, NodeSample, Share, decode, encode
-from gpuledger.transport.settings import KafkaSettings
-from gpuledger.transport.topics import ensure_topics
+from rig.kafka import Broker, Topics
+from rig.processes import GPULEDGER, Process
 
 GPUS = 8
 INTERVAL_MS = 10_000
@@ -87,37 +85,26 @@ async def latencies(settings, nodes, seconds, first_ms):
     return measured
 
 
-async def delete_topics(settings):
-    admin = AIOKafkaAdminClient(bootstrap_servers=settings.servers)
-    await admin.start()
-    await admin.delete_topics(
-        [name for name in await admin.list_topics() if name.startswith(f"{settings.topic_prefix}.")]
-    )
-    await admin.close()
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--kafka", required=True)
-    parser.add_argument("--nodes", type=int, default=1000)
+    parser.add_argument("--gpus", type=int, default=8000)
     parser.add_argument("--seconds", type=int, default=60)
     arguments = parser.parse_args()
     first_ms = (now_ms() // INTERVAL_MS - 1) * INTERVAL_MS
     with_rules, without = (microseconds_per_gpu(rules, first_ms) for rules in (BUILT_IN, ()))
     print(f"Processing a GPU sample: {with_rules:.1f} µs of CPU with the built-in rules, {without:.1f} µs with none")
 
-    settings = KafkaSettings(arguments.kafka, f"bench_{uuid.uuid4().hex[:8]}")
-    asyncio.run(ensure_topics(settings))
-    command = ["-m", "gpuledger", "process", "--kafka", settings.servers, "--topic-prefix", settings.topic_prefix]
-    worker = subprocess.Popen([sys.executable, *command])
-    try:
-        measured = asyncio.run(latencies(settings, arguments.nodes, arguments.seconds, first_ms))
-    finally:
-        worker.terminate()
-        worker.wait()
-        asyncio.run(delete_topics(settings))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.redirect_stdout(io.StringIO()),
+        Broker(Path(folder)) as broker,
+    ):
+        topics = Topics(broker.address, "gpuledger", partitions=8)
+        topics.create()
+        with Process(*GPULEDGER, "process", *topics.arguments):
+            measured = asyncio.run(latencies(topics.settings, arguments.gpus // GPUS, arguments.seconds, first_ms))
     cuts = statistics.quantiles(measured, n=100, method="inclusive")
-    print(f"{len(measured)} alerts among the samples of {arguments.nodes * GPUS} GPUs, on one worker")
+    print(f"{len(measured)} alerts among the samples of {arguments.gpus} GPUs, on one worker")
     print(f"Latency: median {cuts[49]:.3f} s, 99th percentile {cuts[98]:.3f} s, longest {max(measured):.3f} s")
 
 

@@ -1,14 +1,14 @@
-"""A month by team, from synthetic ledger rows that are left unmerged.
-
-python benchmarks/chargeback.py [--gpus 10000] [--days 30]
-"""
+"""A month by team, from synthetic ledger rows that are left unmerged."""
 
 import argparse
+import contextlib
+import io
 import tempfile
-import time
 from pathlib import Path
 
 import msgspec
+from meters import median_seconds
+from peers import month_query_seconds
 
 from gpuledger.clock import DAY_MS
 from gpuledger.pricing.prices import read_prices
@@ -62,35 +62,30 @@ def fill(store, gpus, days):
     rebuild_days(store)  # late data supersedes some days too
 
 
-def seconds(work, *arguments):
-    took, cpu_began = [], time.process_time()
-    for _ in range(5):
-        began = time.perf_counter()
-        work(*arguments)
-        took.append(time.perf_counter() - began)
-    return f"{sorted(took)[2]:.2f} s ({(time.process_time() - cpu_began) / 5:.2f} s of CPU)"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpus", type=int, default=10_000)
     parser.add_argument("--days", type=int, default=30, choices=range(1, 31))
+    parser.add_argument("--peer", action="store_true", help="ask Prometheus too; use it with --gpus 200")
     size = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, open_embedded(Path(folder), create=True, serve=False) as store:
         migrate(store)
         fill(store, size.gpus, size.days)
         prices = Path(folder, "prices.csv")
         prices.write_text("model,price_per_gpu_hour\nh100,3.00\n")
-        print(f"{size.gpus:,} GPUs, {size.days} days, median of 5")
-        for timezone in ("UTC", "Asia/Kolkata"):
+        print(f"{size.gpus:,} GPUs, {size.days} days, median of 9")
+        for timezone in ("Asia/Kolkata", "UTC"):
             rules = Rules(read_prices(prices, Rules().zone), timezone=timezone)
             request, period = BillRequest(rules, MONTH), month_period(MONTH, rules.zone)
             hours = min(size.days * 24, 720 if timezone == "UTC" else 714.5)
             assert chargeback(store, request, ["team"]).totals[-1] == size.gpus * hours * 3
-            print(
-                f"{timezone}: in ClickHouse {seconds(read_usage, store, period, rules, ['team'])}, "
-                f"whole report {seconds(chargeback, store, request, ['team'])}"
-            )
+            ours = median_seconds(read_usage, store, period, rules, ["team"])
+            whole = median_seconds(chargeback, store, request, ["team"])
+            print(f"  {timezone}: in ClickHouse {ours:.3f} s, whole report {whole:.3f} s")
+        if size.peer:
+            with contextlib.redirect_stdout(io.StringIO()):
+                theirs = month_query_seconds(Path(folder), size.gpus, size.days, period.from_ms)
+            print(f"  Prometheus: {theirs:.3f} s, which is {theirs / ours:.1f} times as long")
 
 
 if __name__ == "__main__":

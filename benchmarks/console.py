@@ -1,19 +1,13 @@
-"""How long each page of the console takes, over a generated store.
-
-python benchmarks/console.py --gpus 10000 --days 30
-"""
+"""How long each page of the console takes, over a generated store."""
 
 import argparse
 import contextlib
 import re
 import statistics
-import sys
 import tempfile
 import time
 import urllib.request
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from gpuledger.cli.billing_options import BillingOptions
 from gpuledger.cli.options import StoreOptions

@@ -1,7 +1,9 @@
 """What a process has used, from /proc."""
 
 import os
+import statistics
 import time
+import timeit
 from pathlib import Path
 
 
@@ -10,8 +12,9 @@ def cpu_seconds(process):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def resident_mib(process):
-    pages = int(Path(f"/proc/{process.popen.pid}/statm").read_text().split()[1])
+def resident_mib(process=None):
+    """With no process, this one's."""
+    pages = int(Path(f"/proc/{process.popen.pid if process else 'self'}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
@@ -20,6 +23,10 @@ def used_over(seconds, processes):
     before = {name: cpu_seconds(process) for name, process in processes.items()}
     time.sleep(seconds)
     return {name: (cpu_seconds(process) - before[name], resident_mib(process)) for name, process in processes.items()}
+
+
+def median_seconds(work, *arguments):
+    return statistics.median(timeit.repeat(lambda: work(*arguments), number=1, repeat=9))
 
 
 def folder_bytes(folder):

@@ -1,4 +1,4 @@
-"""Prometheus and VictoriaMetrics on the same samples. Run as a program, it serves the fleet's /metrics pages."""
+"""Prometheus on the same samples. Run as a program, it serves the fleet's /metrics pages."""
 
 import asyncio
 import itertools
@@ -8,10 +8,11 @@ import time
 
 import uvloop
 from fleet import fleet
-from meters import used_over
+from meters import median_seconds, used_over
 
 from rig.processes import Process, free_port
-from rig.tools import program
+from rig.prometheus import Prometheus
+from rig.tools import program, run
 
 _VARIANTS = 6  # of each page, served in turn so that values change
 _DISTINCT_NODES = 200  # the rest repeat these pages under an `instance` of their own
@@ -36,6 +37,24 @@ def scrape_cost(folder, gpus, interval_seconds, seconds):
             before = _scrapes(pages)
             [(cpu_seconds, resident_mib)] = used_over(seconds, {"prometheus": peer}).values()
             return cpu_seconds * 1e6 / (8 * (_scrapes(pages) - before)), resident_mib
+
+
+def month_query_seconds(folder, gpus, days, start_ms):
+    """GPU-hours by team from one series a GPU and pod, sampled every 30 s. Each GPU has a new pod every day."""
+    for day in range(days):
+        first_s = start_ms // 1000 + day * 86400
+        values = [f" {(at * 7) % 100} {at}\n" for at in range(first_s + 30, first_s + 86401, 30)]
+        with (folder / "day.txt").open("w") as text:
+            for gpu in range(gpus):
+                series = f'util{{UUID="{gpu}",pod="{day}-{gpu}",team="team-{gpu % 40}"}}'
+                text.write(series + series.join(values))
+            text.write("# EOF\n")
+        blocks = ("openmetrics", folder / "day.txt", folder / "prometheus", "--max-block-duration=60h")
+        run(program("promtool", "prometheus"), "tsdb", "create-blocks-from", *blocks)
+    query = f"sum by (team) (count_over_time(util[{days}d] @ {start_ms // 1000 + days * 86400})) * 30 / 3600"
+    with Prometheus(folder, None, "--storage.tsdb.retention.time=10y") as peer:
+        assert round(sum(peer.query(query, "team").values())) == gpus * days * 24
+        return median_seconds(peer.query, query, "team")
 
 
 def _scrapes(pages):

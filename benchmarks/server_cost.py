@@ -13,41 +13,11 @@ from agents import produce_request, send_on_time
 from fleet import fleet
 from meters import cpu_seconds, used_over
 from peers import scrape_cost
+from stack import Stack
 
 from gpuledger.sinks.clickhouse.ledger import dirty_buckets, rebuild
 from gpuledger.sinks.clickhouse.marks import Changes, mark
-from gpuledger.store.client import ClickHouse
-from rig.clickhouse import Server
-from rig.kafka import Broker, Topics
-from rig.processes import GPULEDGER, Process, wait_until
-from rig.queries import rows
-
-STORED = "SELECT count() FROM sample_rows"
-
-
-class Stack(contextlib.ExitStack):
-    def __init__(self, folder):
-        super().__init__()
-        for name in ("kafka", "clickhouse"):
-            (folder / name).mkdir()
-        self.processes = {
-            "broker": self.enter_context(Broker(folder / "kafka")),
-            "ClickHouse": self.enter_context(Server(folder / "clickhouse")),
-        }
-        self.topics = Topics(self.processes["broker"].address, "gpuledger", partitions=8)
-        self.store = ClickHouse.server(self.processes["ClickHouse"].url)
-        self.topics.create()
-
-    def start_services(self):
-        sink = Process(*GPULEDGER, "sink", *self.topics.arguments, "--clickhouse", self.processes["ClickHouse"].url)
-        self.processes["sink"] = self.enter_context(sink)
-        sink.wait_for_output("Storing")
-        self.processes["processor"] = self.enter_context(Process(*GPULEDGER, "process", *self.topics.arguments))
-
-    def stored(self):
-        for process in self.processes.values():
-            process.assert_running()
-        return rows(self.store, STORED)[0][0]
+from rig.processes import wait_until
 
 
 def catching_up(stack, nodes, interval_ms, samples):
@@ -63,6 +33,13 @@ def catching_up(stack, nodes, interval_ms, samples):
     began = time.time()
     wait_until(lambda: stack.stored() >= total, "the backlog", 900, 0.5)
     return (total - began_at) / (time.time() - began)
+
+
+def wait_for_rest(stack):
+    """The backlog's buckets are rebuilt once more, which is no part of the steady cost."""
+    time.sleep(30)
+    server = {"ClickHouse": stack.processes["ClickHouse"]}
+    wait_until(lambda: used_over(3, server)["ClickHouse"][0] < 0.3, "ClickHouse to rest", 600)
 
 
 def steady(stack, nodes, interval_ms, seconds):
@@ -100,11 +77,11 @@ def steady(stack, nodes, interval_ms, seconds):
 
 def rebuild_cost(stack):
     """CPU microseconds per GPU sample of the rebuild that follows a bucket's close, which a short run can miss."""
-    stack.processes["sink"].stop()
+    stack.processes.pop("sink").stop()
     mark(stack.store, {"benchmark": Changes(onwards_ms=0)})
     before = cpu_seconds(stack.processes["ClickHouse"])
     rebuild(stack.store, dirty_buckets(stack.store))
-    return (cpu_seconds(stack.processes["ClickHouse"]) - before) * 1e6 / rows(stack.store, STORED)[0][0]
+    return (cpu_seconds(stack.processes["ClickHouse"]) - before) * 1e6 / stack.stored()
 
 
 def main():
@@ -120,6 +97,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         with contextlib.redirect_stdout(io.StringIO()), Stack(Path(folder)) as stack:
             backlog_rate = catching_up(stack, nodes, given.interval * 1000, given.backlog)
+            wait_for_rest(stack)
             used, delays = steady(stack, nodes, given.interval * 1000, given.seconds)
             closing_us = rebuild_cost(stack)
         cost_us = {name: cpu * 1e6 / (per_second * given.seconds) for name, (cpu, _) in used.items()}
