@@ -67,16 +67,22 @@ def scope_parameters(period: Period, rules: Rules, by: Collection[str], cluster:
     }
 
 
-def read_usage(store: Store, period: Period, rules: Rules, by: Collection[str], cluster: str = "") -> list[Usage]:
+def day_parameters(store: Store, period: Period, rules: Rules, by: Collection[str], *, sums: bool = True) -> Parameters:
     """Whole UTC days come from the daily sums, and days that are cut or behind from their buckets."""
     days_ms = set(range(period.from_ms - period.from_ms % DAY_MS, period.to_ms, DAY_MS))
     cut_ms = {at - at % DAY_MS for at in (*edges_ms(period, rules, by), period.to_ms) if at % DAY_MS}
     summed = store.rows(load_sql(__package__, "summed_days"), _Day, msgspec.structs.asdict(period))
-    summed_ms = {day.day_ms for day in summed} - cut_ms
-    parameters = {
-        **scope_parameters(period, rules, by, cluster),
-        "details": [detail for detail in DETAILS if detail in by],
+    summed_ms = {day.day_ms for day in summed} - cut_ms if sums else set[int]()
+    return {
         "summed_days_s": [day_ms // 1000 for day_ms in sorted(summed_ms)],
         "other_days_s": [day_ms // 1000 for day_ms in sorted(days_ms - summed_ms)],
+    }
+
+
+def read_usage(store: Store, period: Period, rules: Rules, by: Collection[str], cluster: str = "") -> list[Usage]:
+    parameters = {
+        **scope_parameters(period, rules, by, cluster),
+        **day_parameters(store, period, rules, by),
+        "details": [detail for detail in DETAILS if detail in by],
     }
     return store.rows(load_sql(__package__, "usage"), Usage, parameters)

@@ -16,9 +16,9 @@ from .charges import charge
 from .gpu_fit import Fit, smallest_fit
 from .period import month_period, origin_notes, stored_clusters, stored_period
 from .table import Table, figure
-from .usage import Usage, scope_parameters
+from .usage import Usage, day_parameters, scope_parameters
 
-IDLE_PERCENT = 5.0
+IDLE_PERCENT = 5.0  # the daily sums are made with this figure
 _LEAST_GPU_US = GPU_US_PER_HOUR
 _LEAST_MEASURED_FOR_A_FIT = 0.9
 
@@ -48,7 +48,11 @@ def waste(store: Store, request: BillRequest, idle_percent: float = IDLE_PERCENT
     rules, clusters = request.rules, stored_clusters(store)
     period = stored_period(clusters, request.from_ms, request.to_ms)
     period = month_period(request.month, rules.zone) if request.month else period
-    parameters = {**scope_parameters(period, rules, (), request.cluster), "idle_percent": idle_percent}
+    parameters = {
+        **scope_parameters(period, rules, (), request.cluster),
+        **day_parameters(store, period, rules, (), sums=idle_percent == IDLE_PERCENT),
+        "idle_percent": idle_percent,
+    }
     uses = store.rows(load_sql(__package__, "workload_use"), _Use, parameters)
     cards = {card.model: card.memory_bytes for card in store.rows(load_sql(__package__, "card_memory"), _Card)}
     workloads: dict[tuple[str, ...], list[tuple[_Use, Decimal | None]]] = defaultdict(list)

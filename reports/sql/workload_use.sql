@@ -1,25 +1,43 @@
 -- How each workload used what it held. A bucket is quiet only if its use was measured: unknown use is not idle.
 WITH
-    holds AS
+    entries AS
     (
-        WITH
-            l.measured_gpu_us > 0 AND 100 * ifNull(l.busy_gpu_us, 0) < {idle_percent:Float64} * l.measured_gpu_us AS quiet,
-            toInt64(start) * 1000 + l.from_offset_ms AS began_ms,
-            toInt64(start) * 1000 + l.to_offset_ms AS ended_ms
         SELECT
-            roundDown(toUInt32(start), {edges_s:Array(UInt32)}) AS edge_s, cluster, gpu, l.pod_uid AS uid, l.pod AS name,
-            l.gpu_model AS model, l.mig_profile AS mig_profile, l.namespace AS namespace,
-            if(l.workload = '', concat('Pod/', l.pod), concat(l.workload_kind, '/', l.workload)) AS workload,
+            cluster, start, gpu, l.pod_uid AS uid, l.pod AS name, l.gpu_model AS model, l.mig_profile AS mig_profile,
+            l.namespace AS namespace, l.workload_kind AS workload_kind, l.workload AS workload_name,
             l.labels_id AS labels_id, l.node_labels_id AS node_labels_id,
-            sum(l.gpu_us) AS us, sum(l.measured_gpu_us) AS measured_us, sum(l.busy_gpu_us) AS busy_us,
-            sumIf(l.measured_gpu_us, quiet) AS quiet_us, maxIf(ended_ms, NOT quiet) AS active_ms,
-            min(began_ms) AS first, max(ended_ms) AS last, max(l.peak_memory_bytes) AS memory,
-            max(l.busy_gpu_us / nullIf(l.measured_gpu_us, 0)) AS use,
-            max(l.gpu_us / greatest(1, ended_ms - began_ms) / 1000) AS share
+            l.gpu_us AS us, l.measured_gpu_us AS measured_us, l.busy_gpu_us AS busy_us,
+            l.from_offset_ms AS from_offset_ms, l.to_offset_ms AS to_offset_ms,
+            l.quiet_gpu_us AS quiet_us, l.active_to_offset_ms AS active_to_offset_ms,
+            l.peak_memory_bytes AS memory, l.peak_use AS use, l.largest_share AS share
+        FROM ledger_days FINAL
+        ARRAY JOIN lines AS l
+        WHERE start IN (SELECT toDateTime(arrayJoin({summed_days_s:Array(UInt32)}), 'UTC')) AND l.state = 'held'
+        UNION ALL
+        WITH l.measured_gpu_us > 0 AND 100 * ifNull(l.busy_gpu_us, 0) < {idle_percent:Float64} * l.measured_gpu_us AS quiet
+        SELECT
+            cluster, start, gpu, l.pod_uid, l.pod, l.gpu_model, l.mig_profile, l.namespace, l.workload_kind, l.workload,
+            l.labels_id, l.node_labels_id, l.gpu_us, l.measured_gpu_us, l.busy_gpu_us, l.from_offset_ms, l.to_offset_ms,
+            if(quiet, l.measured_gpu_us, 0), if(quiet, 0, l.to_offset_ms), l.peak_memory_bytes,
+            l.busy_gpu_us / nullIf(l.measured_gpu_us, 0), l.gpu_us / greatest(1, l.to_offset_ms - l.from_offset_ms) / 1000
         FROM ledger_rows FINAL
         ARRAY JOIN lines AS l
-        WHERE start >= toDateTime({from_s:UInt32}, 'UTC') AND start < toDateTime({to_s:UInt32}, 'UTC')
-            AND ({cluster:String} = '' OR cluster = {cluster:String}) AND l.state = 'held'
+        WHERE toStartOfDay(start) IN (SELECT toDateTime(arrayJoin({other_days_s:Array(UInt32)}), 'UTC'))
+            AND start >= toDateTime({from_s:UInt32}, 'UTC') AND start < toDateTime({to_s:UInt32}, 'UTC') AND l.state = 'held'
+    ),
+    holds AS
+    (
+        WITH toInt64(start) * 1000 AS start_ms
+        SELECT
+            roundDown(toUInt32(start), {edges_s:Array(UInt32)}) AS edge_s, cluster, gpu, uid, name, model, mig_profile, namespace,
+            if(workload_name = '', concat('Pod/', name), concat(workload_kind, '/', workload_name)) AS workload,
+            labels_id, node_labels_id,
+            sum(e.us) AS us, sum(e.measured_us) AS measured_us, sum(e.busy_us) AS busy_us, sum(e.quiet_us) AS quiet_us,
+            maxIf(start_ms + active_to_offset_ms, active_to_offset_ms > 0) AS active_ms,
+            min(start_ms + from_offset_ms) AS first, max(start_ms + to_offset_ms) AS last,
+            max(e.memory) AS memory, max(e.use) AS use, max(e.share) AS share
+        FROM entries AS e
+        WHERE {cluster:String} = '' OR cluster = {cluster:String}
         GROUP BY edge_s, cluster, gpu, uid, name, model, mig_profile, namespace, workload, labels_id, node_labels_id
     )
 SELECT

@@ -166,6 +166,19 @@ def test_waste_ranks_by_cost_and_unknown_use_is_not_idle(store, ask):
     assert ask("waste", "--team", "b") == []
 
 
+def test_waste_from_the_daily_sums_equals_waste_from_the_buckets(store, ask):
+    def busy(name, hour):
+        return {"stopped": 90 if hour < 31 else 4, "small": 10, "spiky": 90 if hour == 30 else 10}[name]
+
+    pods = [pod(name, [gpu], 50) for gpu, name in enumerate(("stopped", "small", "spiky"))]
+    load(store, records(50, [node(3)], pods, busy))
+    assert rows(store, "SELECT uniqExact(start) FROM ledger_days") == [(2,)]
+    summed = ask("waste", *MONTH)
+    assert pick(summed, "workload", "idle_since") == [("Job/small", None), ("Job/stopped", "2025-11-04T07:00:00Z")]
+    assert summed == ask("waste", *MONTH, "--idle-below", "5.001")
+    assert pick(ask("waste", *MONTH, "--idle-below", "3"), "workload") == [("Job/small",)]
+
+
 def test_focus_validates_and_agrees_with_the_statement(store, ask, tmp_path):
     load(store, records(26, [node(3)], [pod("p", [0], 25.1234), pod("q", [1], 7.77, "=<b>x")], lambda *_: 50))
     options = ("chargeback", *MONTH, "--spread-unheld", "--timezone", "America/New_York")

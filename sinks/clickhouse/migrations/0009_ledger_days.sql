@@ -1,5 +1,6 @@
 -- `ledger_rows` summed by UTC day, so that a month reads a hundredth of the rows.
 -- `version` is the sum of the day's `buckets.built` as it was before the summing began.
+-- A bucket is quiet if it was measured and under 5% busy, and otherwise active.
 CREATE TABLE IF NOT EXISTS ledger_days
 (
     cluster LowCardinality(String),
@@ -12,7 +13,9 @@ CREATE TABLE IF NOT EXISTS ledger_days
         workload_kind LowCardinality(String), workload String, labels_id UInt64, node_labels_id UInt64,
         mig_profile LowCardinality(String),
         gpu_us UInt64, measured_gpu_us UInt64, busy_gpu_us Nullable(UInt64), idle_gpu_us UInt64,
-        energy_millijoules Nullable(UInt64), from_offset_ms UInt32, to_offset_ms UInt32
+        energy_millijoules Nullable(UInt64), from_offset_ms UInt32, to_offset_ms UInt32,
+        quiet_gpu_us UInt64, active_to_offset_ms UInt32, peak_memory_bytes Nullable(UInt64), peak_use Nullable(Float64),
+        largest_share Float64
     )) CODEC(ZSTD(1))
 )
 ENGINE = ReplacingMergeTree(version)

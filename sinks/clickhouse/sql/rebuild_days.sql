@@ -5,6 +5,9 @@ SELECT
     groupArrayIf(tupleConcat(who, amounts), who.1 != '')
 FROM
 (
+    WITH
+        l.measured_gpu_us > 0 AND 100 * ifNull(l.busy_gpu_us, 0) < 5 * l.measured_gpu_us AS quiet,
+        (start - day) * 1000 + l.to_offset_ms AS ended_ms
     SELECT
         toStartOfDay(start) AS day, gpu,
         (
@@ -14,7 +17,10 @@ FROM
         (
             sum(l.gpu_us), sum(l.measured_gpu_us), sum(l.busy_gpu_us),
             sum(greatest(0, l.measured_gpu_us - ifNull(l.busy_gpu_us, 0))), sum(l.energy_millijoules),
-            min((start - day) * 1000 + l.from_offset_ms), max((start - day) * 1000 + l.to_offset_ms)
+            min((start - day) * 1000 + l.from_offset_ms), max(ended_ms),
+            sumIf(l.measured_gpu_us, quiet), maxIf(ended_ms, NOT quiet), max(l.peak_memory_bytes),
+            max(l.busy_gpu_us / nullIf(l.measured_gpu_us, 0)),
+            max(l.gpu_us / greatest(1, l.to_offset_ms - l.from_offset_ms) / 1000)
         ) AS amounts
     FROM ledger_rows FINAL
     LEFT ARRAY JOIN lines AS l
