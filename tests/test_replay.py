@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from gpuledger.sinks.clickhouse.ledger import dirty_buckets
+from rig.faults import ROUNDS, TIMEOUT_SECONDS
 from rig.processes import gpuledger, refusal, sql, wait_until
 
 PER_POD = "SELECT pod, namespace, toString(sum(gpu_seconds)) AS s FROM ledger WHERE state = 'held' GROUP BY ALL"
@@ -40,6 +41,7 @@ def test_embedded_replay_matches_every_pod_and_a_second_changes_nothing(openb_tr
     assert sql(FINGERPRINT, "--data", data) == [first]
 
 
+@pytest.mark.timeout(TIMEOUT_SECONDS)
 def test_replay_through_kafka_two_workers_and_a_server(openb_trace, topics, clickhouse_url, store, start):
     services = [
         start("sink", *topics.arguments, "--clickhouse", clickhouse_url),
@@ -52,12 +54,12 @@ def test_replay_through_kafka_two_workers_and_a_server(openb_trace, topics, clic
             service.assert_running()
         return topics.is_drained() and not dirty_buckets(store)
 
-    fingerprints = []
-    for _ in range(2):
+    fingerprints = set()
+    for _ in range(2 if ROUNDS else 1):  # a pass takes minutes, so only the long run repeats it
         gpuledger("replay", *openb_trace, *topics.arguments)
         wait_until(settled, "the ledger", seconds=300, every_seconds=2)
-        fingerprints.append(assert_matches_the_file(openb_trace, "--clickhouse", clickhouse_url))
-    assert fingerprints[0] == fingerprints[1]
+        fingerprints.add(assert_matches_the_file(openb_trace, "--clickhouse", clickhouse_url)["hash"])
+    assert len(fingerprints) == 1
     assert topics.read("dead-letters") == []
     assert [service.stop() for service in services] == [0, 0, 0]
 
