@@ -14,6 +14,7 @@ import msgspec
 import pytest
 
 from gpuledger.schemas import NodeSample, PodState, decode
+from gpuledger.schemas.usage import NodeUsage
 from gpuledger.store.client import ClickHouse
 from rig.busy_cluster import by_sender, records_by_hour
 from rig.clickhouse import Server
@@ -228,6 +229,9 @@ class Faults:
 
     def _apart(self, records):
         self.late_pod_uids.update(record.uid for record in records if isinstance(record, PodState))
+        # A simulated usage sample is an hour long, so it also bears on pods that died in the hour before.
+        usage = (record for record in records if isinstance(record, NodeUsage))
+        self.late_pod_uids.update(used.pod_uid for record in usage for used in record.containers)
         return by_sender(records)
 
     def _kill_sink_at(self, moment, records):
