@@ -12,7 +12,7 @@ def memory_text(size_bytes: float | None) -> str:
     if size_bytes is None:
         return "none"
     unit, scale = next(((unit, scale) for unit, scale in _BYTE_UNITS if size_bytes >= scale), ("", 1))
-    return f"{size_bytes / scale:.{2 if size_bytes < 10 * scale else 0}f}".removesuffix(".00") + unit
+    return f"{size_bytes / scale:.{3 if size_bytes < 999 * scale else 4}g}{unit}"
 
 
 def memory_quantity(size_bytes: int) -> str:

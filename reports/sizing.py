@@ -67,6 +67,13 @@ class OomFloor(WorkloadContainer, kw_only=True):
     squeezed_at_bytes: int  # how much it had when a full node killed it; 0 if none did
 
 
+class Evictions(WorkloadContainer, kw_only=True):
+    """Of a workload's pods, for memory above their request."""
+
+    evictions: int
+    pod_used_bytes: int
+
+
 class Advice(WorkloadContainer, kw_only=True):
     confidence: Confidence
     current: Sizes
@@ -79,7 +86,9 @@ class Advice(WorkloadContainer, kw_only=True):
     command: str = ""
 
 
-def advise(used: ContainerHistory, floor: OomFloor | None, autoscalers: list[AutoscalerState]) -> Advice:
+def advise(
+    used: ContainerHistory, floor: OomFloor | None, autoscalers: list[AutoscalerState], evicted: Evictions | None = None
+) -> Advice:
     watched_ms = min(used.span_ms, used.measured_ms)  # many pods for a minute show no daily rhythm
     confidence = _confidence(watched_ms)
     advice = Advice(
@@ -92,6 +101,8 @@ def advise(used: ContainerHistory, floor: OomFloor | None, autoscalers: list[Aut
         warnings=[],
     )
     _size_memory(advice, used, floor)
+    if evicted:
+        _cover_evictions(advice, used, evicted)
     _size_cpu(advice, used)
     sizes = advice.advised
     if confidence == "too little data":
@@ -144,6 +155,18 @@ def _size_memory(advice: Advice, used: ContainerHistory, floor: OomFloor | None)
         advice.reasons.append(
             f"A full node killed it at {memory_text(floor.squeezed_at_bytes)}; the request covers that."
         )
+
+
+def _cover_evictions(advice: Advice, used: ContainerHistory, evicted: Evictions) -> None:
+    if used.peak_bytes is None or used.role == "init":
+        return
+    sizes, own_bytes = advice.advised, min(evicted.pod_used_bytes, used.peak_bytes)  # a sidecar answers for its part
+    least_bytes = _round_up(own_bytes * _REQUEST_MARGIN, _MEMORY_STEP)
+    sizes.memory_request_bytes = max(sizes.memory_request_bytes or 0, least_bytes)
+    advice.reasons.append(
+        f"After {counted(evicted.evictions, 'eviction')} for memory, the request is at least 15% above "
+        f"{memory_text(own_bytes)}."
+    )
 
 
 def _size_cpu(advice: Advice, used: ContainerHistory) -> None:

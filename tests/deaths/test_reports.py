@@ -60,6 +60,16 @@ def test_a_container_that_restarted_is_counted_once_among_the_users_of_memory(st
     assert (user.amount, user.requested) == (2 * GIB, GIB)
 
 
+def test_an_eviction_raises_the_request_to_what_the_pod_had(store):
+    calm = [usage(seconds, GIB // 2, duration=900) for seconds in range(0, 90_000, 900)]
+    evicted = {"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."}
+    last = pod(90_031, container(terminated=ended(90_030, "Error", 137)), **evicted)
+    load(store, [pod(0, container()), *calm, usage(90_000, 1600 * MIB), last])
+    [advice] = rightsize(store)
+    assert advice.advised.memory_request_bytes == 1840 * MIB
+    assert "After 1 eviction for memory, the request is at least 15% above 1.56Gi." in advice.reasons
+
+
 def test_a_spike_at_start_up_sets_the_limit_and_an_hpa_is_warned_of(store):
     metric = AutoscalerMetric(source="Resource", name="cpu", target_type="Utilization", target=50)
     target = {"target_kind": "Deployment", "target_name": "train", "min_replicas": 1, "max_replicas": 3}
