@@ -57,5 +57,6 @@ def chargeback(
         else:
             bill = read_bill(store, request, columns)
             show(bill_table(bill, columns), Format(output_format.value))
+        billing.warn_of_unused_rows(bill)
         if notice := corrections_notice(store, bill):
             say(notice)

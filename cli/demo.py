@@ -38,6 +38,8 @@ def demo(
 ) -> None:
     """Put five simulated weeks through the real pipeline, and serve the console. With --data, the store stays."""
     from ..pricing.rules import Rules
+    from ..processors.alerts.engine import Alerting
+    from ..processors.alerts.rules import BUILT_IN
     from ..processors.step import Processor
     from ..reports.bill import BillRequest
     from ..reports.chargeback import chargeback
@@ -52,7 +54,7 @@ def demo(
         if any(stored.cluster == CLUSTER for stored in stored_clusters(store)):
             say("This store has the simulated cluster already. For a fresh one, give another --data folder.")
         else:
-            play_into(store, demo_scenario(now_ms(), seed), Processor())
+            play_into(store, demo_scenario(now_ms(), seed), Processor(Alerting(BUILT_IN, Rules(_prices(CLUSTER)))))
         # A store that has real clusters or prices keeps its own rules.
         if len(stored_clusters(store)) == 1 and loaded_rules(store) == Rules():
             load_rules(store, Rules(_prices(CLUSTER)), now_ms())

@@ -1,9 +1,7 @@
 from typing import Annotated
 
 from ..clock import iso
-from ..errors import UserError
-from ..reports.cures import CURES
-from ..reports.incidents import IncidentFilter, IncidentGroup, incident_groups
+from ..reports.incidents import IncidentFilter, IncidentGroup, has_had_pods, incident_groups
 from ..reports.table import Table
 from .options import Format, FormatOption, StoreOptions, option
 from .output import show
@@ -25,13 +23,13 @@ def incidents(
 ) -> None:
     """Pods that died or could not start: one line for each workload, container and cause, the latest first."""
     cause = cause.strip().lower().replace("-", "_")
-    if not any(known.startswith(cause) for known in CURES):
-        raise UserError(f"There is no cause {cause!r}", f"Use one of {', '.join(CURES)}.")
     from_ms, to_ms = span.bounds_ms()
     wanted = IncidentFilter(cluster, namespace.strip().lower(), cause=cause, from_ms=from_ms, to_ms=to_ms)
     with store_options.open() as store:
         groups = incident_groups(store, wanted, limit + 1, each=each)
         period, notes = span.described(store, cluster)
+        if wanted.namespace and not groups and not has_had_pods(store, wanted.namespace):
+            notes.append(f"No pod of a namespace {wanted.namespace} is stored: check the name.")
     if len(groups) > limit:
         notes.append(f"Only the latest {limit} lines are shown; --limit gives more.")
     columns = _ALL

@@ -23,7 +23,8 @@ def load_prices(store_options: StoreOptions, billing: BillingOptions) -> None:
         raise UserError("There is nothing to load", "Pass --prices FILE, --owners FILE or both.")
     with store_options.open() as store:
         rules = billing.rules(loaded_rules(store))
-        read_bill(store, BillRequest(rules), [])  # refuses rules that cannot bill what is stored
+        # Reading refuses rules that cannot bill what is stored.
+        billing.warn_of_unused_rows(read_bill(store, BillRequest(rules), []))
         load_rules(store, rules, now_ms())
     prices = len(rules.prices.rows) if rules.prices else 0
     say(f"The store has {prices} prices and {len(rules.owners.rows)} owner rows, in time zone {rules.timezone}.")
@@ -56,7 +57,7 @@ def close(
         rebuild(store, dirty_buckets(store))
         try:
             closing = Closing(month, rules, _user(), min_coverage, override, spread_unheld, estimate_gaps)
-            close_month(store, closing, now_ms())
+            billing.warn_of_unused_rows(close_month(store, closing, now_ms()))
         except CoverageTooLow as refusal:
             show(refusal.gaps, output_format)
             raise

@@ -28,13 +28,14 @@ class PeriodOptions:
 
     def request(self, store: Store, billing: BillingOptions, teams: list[str] | None) -> "BillRequest":
         from ..reports.bill import BillRequest
-        from ..reports.stored_rules import loaded_rules
+        from ..reports.stored_rules import closed_month, loaded_rules
 
         if self.month and (self.start or self.end):
             raise UserError("--month and --from or --to name two periods", "Give one.")
         rules = billing.rules(loaded_rules(store))
-        if rules.prices and not billing.prices:
-            say("Using the prices that were loaded into the store.")
+        loaded = {"prices": rules.prices and not billing.prices, "owners": rules.owners.rows and not billing.owners}
+        if any(loaded.values()) and not (self.month and closed_month(store, self.month)):
+            say(f"Using the {' and '.join(filter(loaded.get, loaded))} that were loaded into the store.")
         return BillRequest(
             rules=rules,
             month=self.month,

@@ -103,7 +103,7 @@ class Visit:
         notes = origin_notes(self.clusters)
         simulated = {each.cluster for each in self.clusters if each.origin == "simulated"}
         if notes and self.rules.prices and all(price.cluster in simulated for price in self.rules.prices.rows):
-            notes[-1] += " Its prices are simulated too."
+            notes[-1] += " The loaded prices are simulated too."
         if not self.all_clusters:
             notes.append(
                 "The store has no GPU samples yet. Start `gpuledger run`, or the collect, watch, process and sink "

@@ -3,6 +3,7 @@
 import msgspec
 
 from ..clock import MINUTE_MS, iso
+from ..reports.period import stored_clusters
 from ..store.base import Store, load_sql
 from .findings import Finding
 
@@ -20,6 +21,8 @@ def check_freshness(store: Store, cluster: str, now_ms: int) -> Finding:
     nodes = store.rows(load_sql(__package__, "newest"), _Newest, {"cluster": cluster})
     if not nodes:
         cure = "Check --cluster, and that `collect`, `process` and `sink` (or `run`) are running."
+        if others := [each.cluster for each in stored_clusters(store) if each.cluster != cluster]:
+            cure += f" The store has: {', '.join(others)}."
         return Finding("freshness", "failed", f"The store has no sample of the cluster {cluster}", cure)
     if stale := [node for node in nodes if now_ms - node.end_ms > node.interval_ms + _MAX_DELAY_MS]:
         named = ", ".join(f"{node.name} since {iso(node.end_ms)}" for node in stale[:_NODES_NAMED])

@@ -59,7 +59,7 @@ class Owners(msgspec.Struct, frozen=True, dict=True):
     ) -> Payer:
         """Raises `UserError` for a tie."""
         merged = self.merged_labels(labels, namespace_labels)
-        if row := self._row_for(time_ms, cluster, namespace, merged):
+        if row := self.row_for(time_ms, cluster, namespace, merged):
             return Payer(row.payer.team, row.payer.cost_centre or self._cost_centre_of(row.payer.team, time_ms))
         team = merged.get(self.team_label, "")
         labelled = next((merged[key] for key in _COST_CENTRE_LABELS if key in merged), "")
@@ -72,7 +72,7 @@ class Owners(msgspec.Struct, frozen=True, dict=True):
             rows[row.namespace].append(row)
         return rows
 
-    def _row_for(self, time_ms: int, cluster: str, namespace: str, labels: Mapping[str, str]) -> Ownership | None:
+    def row_for(self, time_ms: int, cluster: str, namespace: str, labels: Mapping[str, str]) -> Ownership | None:
         matching = [
             row
             for name in (namespace, "")

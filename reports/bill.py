@@ -9,9 +9,9 @@ from ..store.base import Store
 from .charges import HELD_STATES, Charge, charge, with_unheld_spread
 from .gaps import estimated_usage
 from .period import Period, local_time, month_period, origin_notes, stored_clusters, stored_period
-from .stored_rules import ClosedMonth, closed_month, ledger_version
+from .stored_rules import ClosedMonth, billed_period, closed_month, ledger_version
 from .tally import Line, tally
-from .usage import read_usage, scope_parameters
+from .usage import Usage, read_usage, scope_parameters
 
 CLOSED_BY = ("day", "cluster", "team", "cost_centre", "namespace", "workload", "model", "mig_profile", "price")
 
@@ -53,6 +53,7 @@ class Bill:
     notes: list[str]
     checksum: str = ""  # if the month is closed
     may_have_corrections: bool = False
+    usage: Sequence[Usage] = ()  # if the month is open
 
     @property
     def currency(self) -> str:
@@ -76,17 +77,24 @@ def read_bill(store: Store, request: BillRequest, by: Sequence[str]) -> Bill:
     clusters = [each for each in clusters if request.cluster in ("", each.cluster)]
     period, notes = stored_period(clusters, request.from_ms, request.to_ms), origin_notes(clusters)
     if request.month:
-        period, stored = month_period(request.month, request.rules.zone), period
+        period, stored = billed_period(store, request.month, request.rules.zone), period
+        if period != month_period(request.month, request.rules.zone):
+            notes.append("The period is moved to meet a month that was closed in another time zone.")
         if clusters and (stored.from_ms > period.from_ms or stored.to_ms < period.to_ms):
             notes.append(f"The ledger covers only {stored.described(request.rules.zone)}.")
-    return Bill(request, period, _spread(request, _live(store, request, period, by)), notes)
+    usage = _usage(store, request, period, by)
+    return Bill(request, period, _charged(request, usage), notes, usage=usage)
 
 
-def _live(store: Store, request: BillRequest, period: Period, by: Sequence[str]) -> list[Charge]:
+def _usage(store: Store, request: BillRequest, period: Period, by: Sequence[str]) -> list[Usage]:
     usage = read_usage(store, period, request.rules, by, request.cluster)
     if request.estimate_gaps:
         usage += estimated_usage(store, period, scope_parameters(period, request.rules, by, request.cluster))
-    return charge(usage, request.rules)
+    return usage
+
+
+def _charged(request: BillRequest, usage: list[Usage]) -> list[Charge]:
+    return _spread(request, charge(usage, request.rules))
 
 
 def _spread(request: BillRequest, charges: list[Charge]) -> list[Charge]:
@@ -100,7 +108,8 @@ def _closed_bill(store: Store, request: BillRequest, by: Sequence[str], closed: 
     notes = [
         *closed.notes,
         f"{closed.month} was closed on {local_time(closed.closed_ms, closed.rules.zone)} by {closed.closed_by}, with "
-        f"{closed.coverage_percent:.2f}% of capacity observed. Its own prices, owners and time zone apply.",
+        f"{closed.coverage_percent:.2f}% of the ledger's capacity observed. "
+        "Its own prices, owners, time zone and options apply.",
         f"SHA-256 {checksum}",
     ]
     if closed.override:
@@ -111,10 +120,10 @@ def _closed_bill(store: Store, request: BillRequest, by: Sequence[str], closed: 
     if request.corrections:
         if finer:
             raise UserError(f"A closed month does not keep {finer[0]}", "Group its corrections by workload instead.")
-        live = _spread(request, _live(store, request, closed.period, CLOSED_BY))
+        live = _charged(request, _usage(store, request, closed.period, CLOSED_BY))
         kept_days = {(each.cluster, each.day) for each in live}  # a day that has expired is no refund
         charges = live + [each.reversal() for each in charges if (each.cluster, each.day) in kept_days]
     elif finer:
-        charges = _spread(request, _live(store, request, closed.period, by))
+        charges = _charged(request, _usage(store, request, closed.period, by))
         notes.append(f"The statement does not keep {finer[0]}: these lines are from the ledger, with any corrections.")
     return Bill(request, closed.period, charges, notes, checksum, revised)

@@ -41,7 +41,7 @@ def charge(usage: Sequence[Usage], rules: Rules) -> list[Charge]:
     """One charge for each row, in order. Refuses if any time has no price or a name stands for two models."""
     zone = rules.zone
     charges: list[Charge] = []
-    for row, price in zip(usage, _prices_of(usage, rules), strict=True):
+    for row, price in zip(usage, prices_of(usage, rules), strict=True):
         payer = Payer("", "")
         if row.state in HELD_STATES:
             payer = rules.owners.owner_of(row.time_ms, row.cluster, row.namespace, row.labels, row.namespace_labels)
@@ -76,7 +76,7 @@ def with_unheld_spread(charges: Collection[Charge]) -> list[Charge]:
     return [msgspec.structs.replace(each, exact_spread=spread(each)) for each in charges]
 
 
-def _prices_of(usage: Sequence[Usage], rules: Rules) -> list[Price | None]:
+def prices_of(usage: Sequence[Usage], rules: Rules) -> list[Price | None]:
     if rules.prices is None:
         return [None] * len(usage)
     known: dict[object, Price | None] = {}

@@ -9,9 +9,9 @@ import msgspec
 from ..errors import UserError
 from ..pricing.rules import Rules
 from ..store.base import Store
-from .bill import CLOSED_BY, BillRequest, read_bill
-from .period import Period, local_day, month_period
-from .stored_rules import ClosedMonth, closed_month, ledger_version, store_closed
+from .bill import CLOSED_BY, Bill, BillRequest, read_bill
+from .period import Period, local_day
+from .stored_rules import ClosedMonth, billed_period, closed_month, ledger_version, store_closed
 from .table import Table, figure
 from .tally import hours
 from .usage import read_usage
@@ -34,8 +34,9 @@ class CoverageTooLow(UserError):
         self.gaps = gaps
 
 
-def close_month(store: Store, closing: Closing, now_ms: int) -> None:
-    month, period = closing.month, month_period(closing.month, closing.rules.zone)
+def close_month(store: Store, closing: Closing, now_ms: int) -> Bill:
+    """Returns the bill that it stored."""
+    month, period = closing.month, billed_period(store, closing.month, closing.rules.zone)
     already = UserError(f"{month} is closed already", f"`gpuledger chargeback --month {month}` prints it.")
     if closed_month(store, month):
         raise already
@@ -74,6 +75,7 @@ def close_month(store: Store, closing: Closing, now_ms: int) -> None:
     checksum = store_closed(store, closed)
     if (stored := closed_month(store, month)) and stored[1] != checksum:
         raise already
+    return bill
 
 
 def _gaps(store: Store, period: Period, rules: Rules) -> Table:

@@ -32,7 +32,10 @@ CURES = {
     "deadline_exceeded": "Raise activeDeadlineSeconds, or find out why it ran long.",
     "gpu_fault": "Cordon {node} and check the GPU; the pod itself needs only to run again.",
     "gpu_oom": "Use a smaller batch or a larger GPU. Memory requests and limits do not govern GPU memory.",
-    "crashed": "Nothing shows that Kubernetes or the kernel ended it: read the container's logs.",
+    "crashed": (
+        "Nothing shows that Kubernetes or the kernel ended it: read the container's logs. If it has peers, "
+        "`gpuledger explain workload {workload}` says whether one of them failed first."
+    ),
     "rejected": "Leave placement to the scheduler (no nodeName), and check the node's resources and device plugin.",
     "unschedulable": "Ask for less, or add a node that has room.",
     "start_failed": "Correct the image, command, volume, Secret or ConfigMap that the message names.",
@@ -52,6 +55,7 @@ def cure_for(incident: Incident) -> str:
     return cure.format(
         container=incident.container,
         node=incident.node,
+        workload=f"{incident.namespace}/{incident.workload or incident.pod}",
         limit=memory_text(incident.memory_limit_bytes),
         request=memory_text(request),
         used=f", at least {memory_text(used)}" if used and used > (request or 0) else "",

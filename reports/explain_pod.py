@@ -25,7 +25,7 @@ def explain_pod(history: History, namespace: str, name: str, cluster: str = "", 
     pods = history.pods(cluster, namespace, name=name, uid=uid)
     if not pods:
         cause = f"No pod {namespace}/{name}{f' with UID {uid}' if uid else ''} is known"
-        raise NotKnown(cause, "`gpuledger incidents` lists the pods that died.")
+        raise NotKnown(cause, "`gpuledger incidents` lists the pods that died; for a workload, use `explain workload`.")
     if len(pods) > 1:
         choices = [
             f"\n  --uid {pod.uid}  cluster {pod.cluster}, created {iso(pod.created_ms)}, {_state(pod)}"

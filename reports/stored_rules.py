@@ -1,15 +1,17 @@
 """Prices, owners and closed months as they are kept in ClickHouse."""
 
 import hashlib
+from datetime import tzinfo
 
 import msgspec
+from msgspec.structs import asdict
 
 from ..errors import UserError
 from ..pricing.prices import model_words
 from ..pricing.rules import Rules
 from ..store.base import Store, load_sql
 from .charges import Charge
-from .period import Period
+from .period import Period, month_before, month_period
 
 
 class ClosedMonth(msgspec.Struct, kw_only=True):
@@ -32,6 +34,10 @@ class _ClosedRow(msgspec.Struct):
     month: str
     checksum: str
     statement: str
+
+
+class _ClosedPeriod(Period, frozen=True):
+    month: str
 
 
 class _LoadedRow(msgspec.Struct):
@@ -82,13 +88,22 @@ def closed_month(store: Store, month: str) -> tuple[ClosedMonth, str] | None:
     return None
 
 
+def billed_period(store: Store, month: str, zone: tzinfo) -> Period:
+    """An open month meets its closed neighbours, whatever their zone, so that no hour is on two bills or on none."""
+    own, closed = month_period(month, zone), store.rows(load_sql(__package__, "closed_periods"), _ClosedPeriod)
+    return Period(
+        next((each.to_ms for each in closed if each.month == month_before(month)), own.from_ms),
+        next((each.from_ms for each in closed if month_before(each.month) == month), own.to_ms),
+    )
+
+
 def store_closed(store: Store, closed: ClosedMonth) -> str:
     statement = msgspec.json.encode(closed)
     row = _ClosedRow(closed.month, hashlib.sha256(statement).hexdigest(), statement.decode())
-    store.insert("closed_month_rows", msgspec.json.encode(row))
+    store.insert("closed_month_rows", msgspec.json.encode(asdict(row) | asdict(closed.period)))
     return row.checksum
 
 
 def ledger_version(store: Store, period: Period) -> int:
     """It rises whenever any of the period's buckets is rebuilt."""
-    return store.rows(load_sql(__package__, "ledger_version"), _Version, msgspec.structs.asdict(period))[0].version
+    return store.rows(load_sql(__package__, "ledger_version"), _Version, asdict(period))[0].version

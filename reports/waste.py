@@ -86,6 +86,8 @@ def waste(store: Store, request: BillRequest, idle_percent: float = IDLE_PERCENT
     ]
     if unknown_us := sum(use.gpu_us - use.measured_gpu_us for priced in workloads.values() for use, _ in priced):
         notes.append(f"The use of {_hours(unknown_us):,.2f} held GPU-hours is unknown, and is not counted as idle.")
+    if request.teams and not workloads:
+        notes.append("That team held nothing in this period. `gpuledger chargeback --by team` lists the teams.")
     columns = ["cluster", "team", "namespace", "workload", "finding", "idle_since", "last_held", "busy_percent"]
     return Table(
         [*columns, "wasted_gpu_hours", *(["wasted_cost"] if rules.prices else [])],

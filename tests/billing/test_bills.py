@@ -153,6 +153,33 @@ def test_a_closed_month_stays_and_late_data_is_a_correction(store, ask):
         ask("chargeback", *MONTH)
 
 
+@pytest.mark.parametrize(("closed", "still_open"), [("2025-10", "2025-11"), ("2025-11", "2025-10")])
+@pytest.mark.parametrize("zones", [("Europe/Berlin", "UTC"), ("America/New_York", "Asia/Kolkata")])
+def test_months_in_different_zones_bill_each_hour_once(store, ask, closed, still_open, zones):
+    from_ms = START_MS - 60 * HOUR_MS  # 12 hours before November
+    machine = SimNode("n", H100, ["GPU-n-0"], from_ms)
+    load(store, [r for _, r in play(Scenario("c", "simulated", from_ms, from_ms + 24 * HOUR_MS, [machine], []))])
+
+    def observed_hours(*arguments):
+        return sum(line["gpu_hours"] for line in ask(*arguments) if line["state"] == "unheld")
+
+    first = observed_hours("close", "--month", closed, "--timezone", zones[0], "--min-coverage", "0")
+    assert first + observed_hours("chargeback", "--month", still_open, "--timezone", zones[1]) == 24
+    assert first + observed_hours("close", "--month", still_open, "--timezone", zones[1], "--min-coverage", "0") == 24
+
+
+def test_rows_that_apply_to_nothing_are_named(store, ask, tmp_path):
+    load(store, records(2, [node(1)], [pod("p", [0], 2)]))
+    (tmp_path / "owners.csv").write_text("namespace,team,from\nns,x,\nnz,y,\nlater,z,2026-01-01\n")
+    ask("chargeback", "--owners", str(tmp_path / "owners.csv"), prices="h1OO,3\n*,1\n*,2,,type=spot")
+    assert re.findall(r"(.*) applied to no GPU time", ask.stderr) == [
+        "Lines 2, 4 of the prices",
+        "Line 3 of the owners",
+    ]
+    ask("chargeback")
+    assert "applied to no" not in ask.stderr
+
+
 def test_waste_ranks_by_cost_and_unknown_use_is_not_idle(store, ask):
     def busy(name, hour):
         return {"stopped": 90 if hour < 7 else 0, "small": 10, "busy": 90, "unknown": None}[name]

@@ -16,6 +16,8 @@ ORDER BY loaded_ms;
 CREATE TABLE IF NOT EXISTS closed_month_rows
 (
     month String,
+    from_ms Int64,
+    to_ms Int64,
     stored DateTime64(6, 'UTC') DEFAULT now64(6),
     checksum String,
     statement String CODEC(ZSTD(3))

@@ -1,0 +1,1 @@
+SELECT namespace AS name FROM pod_versions WHERE namespace = {namespace:String} LIMIT 1
