@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from ... import vitals
 from ...clock import MINUTE_MS, now_ms
 from ...errors import UserError
-from ...schemas import MalformedRecord, UnreadableVersion, decode
+from ...schemas import MalformedRecord, NodeSample, UnreadableVersion, decode
 from ...schemas.base import Record
 from ...schemas.topics import DEAD_LETTERS, STORED_TOPICS
 from ...store.base import QueryRefused, StoreUnavailable
@@ -22,7 +22,7 @@ from ...transport.outbox import Outbox, open_outbox
 from ...transport.patience import close_client, finish_soon_after, outlast_kafka
 from ...transport.settings import KafkaSettings, explain_unreachable
 from .ledger import LedgerKeeper
-from .writer import Writer
+from .writer import EncodedSample, Writer
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ _ROW_FAULTS = (
 )
 
 # A message with its record, or with the reason to set it aside.
-_Read = tuple[Any, Record | str]
+_Read = tuple[Any, Record | EncodedSample | str]
 
 
 async def run_sink(
@@ -151,14 +151,14 @@ class _Sink:
         ahead_ms: int = (getattr(record, "end_ms", 0) or getattr(record, "seen_ms", 0)) - now_ms()
         if ahead_ms > _MAX_AHEAD_MS:
             return message, f"the record is {ahead_ms // 1000} s in the future: check the sender's clock"
-        return message, record
+        return message, EncodedSample.of(record, message.value) if isinstance(record, NodeSample) else record
 
     async def _store(self, batch: list[_Read]) -> None:
         """If ClickHouse refuses a row, halve the batch until that row stands alone.
 
         Each part is committed, so that a search which outlasts the group's patience does not start again from nothing.
         """
-        if records := [record for _, record in batch if isinstance(record, Record)]:
+        if records := [record for _, record in batch if not isinstance(record, str)]:
             try:
                 await outlast_outage(lambda: self._writer.write(records), self._stop)
             except QueryRefused as error:

@@ -16,7 +16,6 @@ from ...store.base import Store, load_sql
 from .marks import Changes, mark
 
 _TABLE_OF: dict[type[Record], str] = {
-    NodeSample: "sample_inbox",
     PodState: "pod_versions",
     NodeState: "node_versions",
     ClusterEvent: "event_rows",
@@ -29,6 +28,24 @@ _TABLE_OF: dict[type[Record], str] = {
 }
 _KEPT_WHOLE: set[type[Record]] = {PodState, NodeState, ClusterEvent, AutoscalerState}
 _PODS_PER_QUERY = 400  # keeps bound parameters within the server's limit on a field
+
+
+class EncodedSample(msgspec.Struct):
+    """A valid sample's JSON, with the little that the writer must know. A batch of these is cheap to keep and send."""
+
+    json: bytes
+    cluster: str
+    node: str
+    start_ms: int
+    end_ms: int
+    origin: str
+    gpu_uuids: list[str]
+    gpu_models: list[str]
+
+    @classmethod
+    def of(cls, sample: NodeSample, json: bytes) -> "EncodedSample":
+        uuids, models = [gpu.uuid for gpu in sample.gpus], [gpu.model for gpu in sample.gpus]
+        return cls(json, sample.cluster, sample.node, sample.start_ms, sample.end_ms, sample.origin, uuids, models)
 
 
 class _Inventory(msgspec.Struct):
@@ -63,11 +80,18 @@ class Writer:
         self._store = store
         self._runs: _Runs = {}
 
-    def write(self, records: Sequence[Record]) -> None:
+    def write(self, records: Sequence[Record | EncodedSample]) -> None:
         """When this returns, the records are stored and their offsets may be committed."""
         changes: dict[str, Changes] = defaultdict(Changes)
-        self._insert(records)
-        runs = self._note_samples([record for record in records if isinstance(record, NodeSample)], changes)
+        samples = [
+            EncodedSample.of(each, encode(each)) if isinstance(each, NodeSample) else each
+            for each in records
+            if isinstance(each, NodeSample | EncodedSample)
+        ]
+        self._insert(each for each in records if not isinstance(each, NodeSample | EncodedSample | Roster))
+        if samples:
+            self._store.insert("sample_inbox", b"\n".join([sample.json for sample in samples]))
+        runs = self._note_samples(samples, changes)
         self._note_pods([record for record in records if isinstance(record, PodState) and record.node], changes)
         self._note_nodes([record for record in records if isinstance(record, NodeState)], changes)
         for record in records:
@@ -79,12 +103,11 @@ class Writer:
     def _insert(self, records: Iterable[Record]) -> None:
         rows: dict[str, list[bytes]] = defaultdict(list)
         for record in records:
-            if not isinstance(record, Roster):
-                rows[_TABLE_OF[type(record)]].append(_row(record))
+            rows[_TABLE_OF[type(record)]].append(_row(record))
         for table, lines in rows.items():
             self._store.insert(table, b"\n".join(lines))
 
-    def _note_samples(self, samples: list[NodeSample], changes: dict[str, Changes]) -> _Runs:
+    def _note_samples(self, samples: list[EncodedSample], changes: dict[str, Changes]) -> _Runs:
         runs: _Runs = {}
         inventories: list[_Inventory] = []
         for sample in samples:
@@ -92,9 +115,9 @@ class Writer:
             changed.cover(sample.start_ms, sample.end_ms)
             changed.origin = sample.origin
             node = (sample.cluster, sample.node)
-            uuids = [gpu.uuid for gpu in sample.gpus]
+            uuids = sample.gpu_uuids
             if (runs.get(node) or self._runs.get(node)) != (sample.start_ms, uuids):
-                inventories.append(_Inventory(*node, sample.start_ms, uuids, [gpu.model for gpu in sample.gpus]))
+                inventories.append(_Inventory(*node, sample.start_ms, uuids, sample.gpu_models))
                 changed.revise(sample.start_ms)
             runs[node] = (sample.end_ms, uuids)
         if inventories:
