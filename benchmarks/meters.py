@@ -1,6 +1,7 @@
 """What a process has used, from /proc."""
 
 import os
+import re
 import statistics
 import time
 import timeit
@@ -16,6 +17,10 @@ def resident_mib(process=None):
     """With no process, this one's."""
     pages = int(Path(f"/proc/{process.popen.pid if process else 'self'}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def peak_mib(process):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.popen.pid}/status").read_text())[1]) / 1024
 
 
 def used_over(seconds, processes):

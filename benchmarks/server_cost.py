@@ -11,7 +11,7 @@ from pathlib import Path
 
 from agents import produce_request, send_on_time
 from fleet import fleet
-from meters import cpu_seconds, used_over
+from meters import cpu_seconds, peak_mib, used_over
 from peers import scrape_cost
 from stack import Stack
 
@@ -76,12 +76,16 @@ def steady(stack, nodes, interval_ms, seconds):
 
 
 def rebuild_cost(stack):
-    """CPU microseconds per GPU sample of the rebuild that follows a bucket's close, which a short run can miss."""
+    """CPU microseconds per GPU sample of the rebuild that follows a bucket's close, which a short run can miss.
+
+    Also its seconds on the clock per GPU sample.
+    """
     stack.processes.pop("sink").stop()
     mark(stack.store, {"benchmark": Changes(onwards_ms=0)})
-    before = cpu_seconds(stack.processes["ClickHouse"])
+    before, began = cpu_seconds(stack.processes["ClickHouse"]), time.time()
     rebuild(stack.store, dirty_buckets(stack.store))
-    return (cpu_seconds(stack.processes["ClickHouse"]) - before) * 1e6 / stack.stored()
+    took, samples = time.time() - began, stack.stored()
+    return (cpu_seconds(stack.processes["ClickHouse"]) - before) * 1e6 / samples, took / samples
 
 
 def main():
@@ -99,7 +103,8 @@ def main():
             backlog_rate = catching_up(stack, nodes, given.interval * 1000, given.backlog)
             wait_for_rest(stack)
             used, delays = steady(stack, nodes, given.interval * 1000, given.seconds)
-            closing_us = rebuild_cost(stack)
+            closing_us, closing_seconds = rebuild_cost(stack)
+            server_peak_mib = peak_mib(stack.processes["ClickHouse"])
         cost_us = {name: cpu * 1e6 / (per_second * given.seconds) for name, (cpu, _) in used.items()}
         for name, (_, resident_mib) in used.items():
             print(f"  {name:22}{cost_us[name]:7.1f} µs {resident_mib:7.0f} MiB")
@@ -108,6 +113,8 @@ def main():
         print(f"  {'gpuledger':22}{total_us:7.1f} µs {total_mib:7.0f} MiB")
         halves = (statistics.fmean(half) for half in (delays[: len(delays) // 2], delays[len(delays) // 2 :]))
         print("  delay to gpu_samples: worst {:.1f} s; mean {:.1f} s, then {:.1f} s".format(max(delays), *halves))
+        print(f"  a full bucket at that pace: {closing_seconds * per_second * 900:.0f} s to rebuild")
+        print(f"  ClickHouse at its peak: {server_peak_mib:.0f} MiB")
         print(f"  catching up: {backlog_rate:,.0f} GPU samples a second", flush=True)
         if not given.no_peer:
             with contextlib.redirect_stdout(io.StringIO()):
