@@ -59,7 +59,8 @@ class Processor:
             for deletion in (*memory.pods.missing_from(record), *memory.autoscalers.missing_from(record)):
                 outputs += self._join(memory, deletion, sent_ms)
         outputs += self._join(memory, record, sent_ms)
-        if memory.clock_ms >= memory.tidied_ms + _TIDY_EVERY_MS:
+        # On fixed steps, so that a backlog long ago does not shift what is remembered today.
+        if memory.clock_ms // _TIDY_EVERY_MS > memory.tidied_ms // _TIDY_EVERY_MS:
             _tidy(memory)
         return outputs
 

@@ -1,14 +1,18 @@
 """After an outage the agents and the watcher deliver their backlogs in any order."""
 
+from itertools import chain
+
 import pytest
 from msgspec import structs
 
 from gpuledger.cli.pipeline import LocalProcessor
+from gpuledger.clock import HOUR_MS
 from gpuledger.processors.alerts.engine import Alerting
 from gpuledger.processors.step import Memory, Processor
 from gpuledger.schemas import Alert, Incident
 from gpuledger.schemas.objects import Heartbeat
 from rig.busy_cluster import by_sender, records_by_hour
+from rig.records import T0
 
 
 def outputs(records):
@@ -39,6 +43,17 @@ def test_an_hours_lateness_changes_no_alert_or_incident(agents_are_late):
     agents, watcher = by_sender(hour)
     reordered = watcher + agents if agents_are_late else agents + watcher
     assert outcome([*before, *reordered, *after]) == expected
+
+
+def test_a_backlog_leaves_no_trace_in_the_incidents_of_later_hours():
+    def later_incidents(records):
+        return [each for each in outputs(records) if isinstance(each, Incident) and each.time_ms >= T0 + 8 * HOUR_MS]
+
+    hours = records_by_hour(31, seed=1)[:16]
+    expected = later_incidents(chain(*hours))
+    agents, watcher = by_sender(hours[6])
+    assert len(expected) > 100
+    assert later_incidents(chain(*hours[:6], watcher, agents, *hours[7:])) == expected
 
 
 @pytest.mark.parametrize(
