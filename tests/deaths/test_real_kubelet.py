@@ -87,8 +87,7 @@ def test_explain_and_rightsize_on_real_pods(scene):
     scene.explained("low", lambda found: "is Running" in found.verdict)
     scene.create(pod("queued", limits={GPU: 2}))
     assert (
-        "can never fit: it requests 7.45Gi of memory, and the largest node has 1.3Gi"
-        in scene.explained("huge").verdict
+        "can never fit: it requests 7.45Gi of memory, and the largest node has 1.3Gi" in scene.explained("huge").verdict
     )
     assert "would fit, but these pods hold the GPUs: default/low" in scene.explained("queued").verdict
     scene.create(pod("high", limits={GPU: 4}, priorityClassName="urgent"))
