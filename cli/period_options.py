@@ -28,13 +28,13 @@ class PeriodOptions:
 
     def request(self, store: Store, billing: BillingOptions, teams: list[str] | None) -> "BillRequest":
         from ..reports.bill import BillRequest
-        from ..reports.stored_rules import closed_month, loaded_rules
+        from ..reports.stored_rules import is_closed, loaded_rules
 
         if self.month and (self.start or self.end):
             raise UserError("--month and --from or --to name two periods", "Give one.")
         rules = billing.rules(loaded_rules(store))
         loaded = {"prices": rules.prices and not billing.prices, "owners": rules.owners.rows and not billing.owners}
-        if any(loaded.values()) and not (self.month and closed_month(store, self.month)):
+        if any(loaded.values()) and not (self.month and is_closed(store, self.month)):
             say(f"Using the {' and '.join(filter(loaded.get, loaded))} that were loaded into the store.")
         return BillRequest(
             rules=rules,

@@ -88,9 +88,18 @@ def closed_month(store: Store, month: str) -> tuple[ClosedMonth, str] | None:
     return None
 
 
+def is_closed(store: Store, month: str) -> bool:
+    return any(each.month == month for each in _closed_periods(store))
+
+
+def _closed_periods(store: Store) -> list[_ClosedPeriod]:
+    """Without reading the statements, which are large."""
+    return store.rows(load_sql(__package__, "closed_periods"), _ClosedPeriod)
+
+
 def billed_period(store: Store, month: str, zone: tzinfo) -> Period:
     """An open month meets its closed neighbours, whatever their zone, so that no hour is on two bills or on none."""
-    own, closed = month_period(month, zone), store.rows(load_sql(__package__, "closed_periods"), _ClosedPeriod)
+    own, closed = month_period(month, zone), _closed_periods(store)
     return Period(
         next((each.to_ms for each in closed if each.month == month_before(month)), own.from_ms),
         next((each.from_ms for each in closed if month_before(each.month) == month), own.to_ms),
