@@ -150,8 +150,7 @@ def _size_memory(advice: Advice, used: ContainerHistory, floor: OomFloor | None)
         )
         advice.confidence = "low" if advice.confidence in ("high", "medium") else advice.confidence
     if floor and floor.squeezed_at_bytes:
-        least_bytes = _round_up(floor.squeezed_at_bytes * _REQUEST_MARGIN, _MEMORY_STEP)
-        sizes.memory_request_bytes = max(sizes.memory_request_bytes or 0, least_bytes)
+        _raise_request(sizes, floor.squeezed_at_bytes)
         advice.reasons.append(
             f"A full node killed it at {memory_text(floor.squeezed_at_bytes)}; the request covers that."
         )
@@ -160,13 +159,17 @@ def _size_memory(advice: Advice, used: ContainerHistory, floor: OomFloor | None)
 def _cover_evictions(advice: Advice, used: ContainerHistory, evicted: Evictions) -> None:
     if used.peak_bytes is None or used.role == "init":
         return
-    sizes, own_bytes = advice.advised, min(evicted.pod_used_bytes, used.peak_bytes)  # a sidecar answers for its part
-    least_bytes = _round_up(own_bytes * _REQUEST_MARGIN, _MEMORY_STEP)
-    sizes.memory_request_bytes = max(sizes.memory_request_bytes or 0, least_bytes)
+    own_bytes = min(evicted.pod_used_bytes, used.peak_bytes)  # a sidecar answers for its part
+    _raise_request(advice.advised, own_bytes)
     advice.reasons.append(
         f"After {counted(evicted.evictions, 'eviction')} for memory, the request is at least 15% above "
         f"{memory_text(own_bytes)}."
     )
+
+
+def _raise_request(sizes: Sizes, used_bytes: int) -> None:
+    least_bytes = _round_up(used_bytes * _REQUEST_MARGIN, _MEMORY_STEP)
+    sizes.memory_request_bytes = max(sizes.memory_request_bytes or 0, least_bytes)
 
 
 def _size_cpu(advice: Advice, used: ContainerHistory) -> None:
