@@ -28,7 +28,7 @@ class Stack(contextlib.ExitStack):
         sink.wait_for_output("Storing")
         self.processes["processor"] = self.enter_context(Process(*GPULEDGER, "process", *self.topics.arguments))
 
-    def stored(self, table="sample_rows"):
+    def stored(self):
         for process in self.processes.values():
             process.assert_running()
-        return rows(self.store, "SELECT count() FROM {table:Identifier}", table=table)[0][0]
+        return rows(self.store, "SELECT count() FROM sample_rows")[0][0]
