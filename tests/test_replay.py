@@ -54,12 +54,14 @@ def test_replay_through_kafka_two_workers_and_a_server(openb_trace, topics, clic
             service.assert_running()
         return topics.is_drained() and not dirty_buckets(store)
 
-    fingerprints = set()
-    for _ in range(2 if ROUNDS else 1):  # a pass takes minutes, so only the long run repeats it
+    def replayed():
         gpuledger("replay", *openb_trace, *topics.arguments)
         wait_until(settled, "the ledger", seconds=300, every_seconds=2)
-        fingerprints.add(assert_matches_the_file(openb_trace, "--clickhouse", clickhouse_url)["hash"])
-    assert len(fingerprints) == 1
+        return assert_matches_the_file(openb_trace, "--clickhouse", clickhouse_url)
+
+    first = replayed()
+    if ROUNDS:  # a pass takes minutes, so only the long run repeats it
+        assert replayed() == first
     assert topics.read("dead-letters") == []
     assert [service.stop() for service in services] == [0, 0, 0]
 
